@@ -1,0 +1,53 @@
+cmake_minimum_required(VERSION 3.20)
+project(vulkora VERSION 0.1.0 LANGUAGES C)
+
+option(VULKORA_TESTS "Build the tests" ON)
+option(VULKORA_WERROR "Treat warnings as errors" OFF)
+option(VULKORA_SANITIZE "Build with ASan and UBSan" OFF)
+
+if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+    set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_STANDARD_REQUIRED ON)
+set(CMAKE_C_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+add_compile_definitions(_DEFAULT_SOURCE _FILE_OFFSET_BITS=64 VULKORA_VERSION="${PROJECT_VERSION}")
+add_compile_options(-Wall -Wextra)
+if(VULKORA_SANITIZE)
+    add_compile_options(-g -fsanitize=address,undefined -fno-sanitize-recover=all
+                        -fno-omit-frame-pointer)
+    add_link_options(-fsanitize=address,undefined)
+endif()
+
+find_package(PkgConfig REQUIRED)
+find_package(OpenMP REQUIRED COMPONENTS C)
+pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
+
+# One folder is one library, vulkora_NAME. Headers are included as "folder/file.h".
+function(vulkora_library name)
+    cmake_parse_arguments(ARG "" "" "SOURCES;LINKS" ${ARGN})
+    add_library(vulkora_${name} STATIC ${ARG_SOURCES})
+    target_include_directories(vulkora_${name} PUBLIC
+        ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/trainer ${PROJECT_SOURCE_DIR}/cpu_ref)
+    target_link_libraries(vulkora_${name} PUBLIC ${ARG_LINKS})
+    target_compile_options(vulkora_${name} PRIVATE
+        -Wpedantic -Wshadow -Wconversion -Wno-sign-conversion -Wstrict-prototypes
+        -Wmissing-prototypes -Wformat=2 -Wno-format-nonliteral -Wvla -Wundef
+        $<$<BOOL:${VULKORA_WERROR}>:-Werror>)
+endfunction()
+
+# A folder includes lower levels only.
+# Level 1
+add_subdirectory(trainer/base)
+# Level 2
+# Level 3
+# Level 4
+# Level 5
+# Level 6
+
+if(VULKORA_TESTS)
+    enable_testing()
+    add_subdirectory(tests)
+endif()

@@ -1,0 +1,50 @@
+#include "base/json.h"
+
+#include "base/file.h"
+#include "base/numbers.h"
+
+/* The largest such files are tokenizers, of some tens of megabytes. */
+#define JSON_FILE_LIMIT (256 * MIB)
+
+status json_read_object(const char *path, json_t **out, error *err)
+{
+    *out = NULL;
+    buffer text = {0};
+    status st = file_read_text(path, JSON_FILE_LIMIT, &text, err);
+    if (st == OK) {
+        json_error_t problem;
+        json_t *value = json_loadb(buffer_text(&text), text.size, JSON_ALLOW_NUL, &problem);
+        if (!value) {
+            st = error_set(err, ERR_INPUT, "%s:%d:%d: not valid JSON (%s); repair or replace it",
+                           path, problem.line, problem.column, problem.text);
+        } else if (!json_is_object(value)) {
+            st = error_set(err, ERR_INPUT, "%s must hold a JSON object, {...}", path);
+            json_decref(value);
+        } else {
+            *out = value;
+        }
+    }
+    buffer_free(&text);
+    return st;
+}
+
+status json_write_file(const char *path, const json_t *value, error *err)
+{
+    if (!value)
+        return error_memory(err, "writing JSON");
+    file_writer writer;
+    TRY(file_create(path, &writer, err));
+    if (json_dumpf(value, writer.stream, JSON_INDENT(2) | JSON_REAL_PRECISION(15)) != 0 &&
+        !ferror(writer.stream)) {
+        file_abandon(&writer);
+        return error_memory(err, "writing JSON");
+    }
+    fputc('\n', writer.stream);
+    return file_commit(&writer, err);
+}
+
+json_t *json_member(const json_t *object, const char *key)
+{
+    json_t *value = json_object_get(object, key);
+    return json_is_null(value) ? NULL : value;
+}

@@ -1,0 +1,84 @@
+#include "base/system.h"
+
+#include "base/numbers.h"
+
+#include <omp.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <time.h>
+#include <unistd.h>
+
+double clock_seconds(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
+}
+
+bool stream_is_terminal(FILE *stream)
+{
+    return isatty(fileno(stream));
+}
+
+/* Reads up to two numbers after `label` in one of the kernel's files; what is absent gives 0. */
+static void read_numbers(const char *path, const char *label, size_t numbers[2])
+{
+    numbers[0] = numbers[1] = 0;
+    FILE *file = fopen(path, "r");
+    if (!file)
+        return;
+    char line[256];
+    while (fgets(line, sizeof line, file)) {
+        if (strncmp(line, label, strlen(label)) == 0) {
+            char *rest;
+            numbers[0] = strtoull(line + strlen(label), &rest, 10);
+            numbers[1] = strtoull(rest, NULL, 10);
+            break;
+        }
+    }
+    fclose(file);
+}
+
+int system_default_threads(void)
+{
+    size_t threads = (size_t)omp_get_num_procs(), quota[2];
+    read_numbers("/sys/fs/cgroup/cpu.max", "", quota);
+    if (quota[0] > 0 && quota[1] > 0)
+        threads = MIN(threads, DIVIDE_UP(quota[0], quota[1]));
+    return (int)threads;
+}
+
+size_t system_available_bytes(void)
+{
+    size_t kibibytes[2], limit[2];
+    read_numbers("/proc/meminfo", "MemAvailable:", kibibytes);
+    read_numbers("/sys/fs/cgroup/memory.max", "", limit);
+    const size_t installed = (size_t)sysconf(_SC_PHYS_PAGES) * (size_t)sysconf(_SC_PAGESIZE);
+    const size_t available = kibibytes[0] > 0 ? kibibytes[0] * 1024 : installed;
+    return limit[0] > 0 ? MIN(available, limit[0]) : available;
+}
+
+size_t system_peak_resident_bytes(void)
+{
+    struct rusage usage;
+    return getrusage(RUSAGE_SELF, &usage) == 0 ? (size_t)usage.ru_maxrss * 1024 : 0;
+}
+
+void *pages_alloc(size_t size)
+{
+    size = MAX(size, 1);
+    void *pages = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (pages == MAP_FAILED)
+        return NULL;
+#ifdef MADV_HUGEPAGE
+    madvise(pages, size, MADV_HUGEPAGE); /* matmuls stride through more pages than a TLB holds */
+#endif
+    return pages;
+}
+
+void pages_free(void *pages, size_t size)
+{
+    if (pages)
+        munmap(pages, MAX(size, 1));
+}

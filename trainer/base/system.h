@@ -1,0 +1,27 @@
+/* The machine: its clock, its processors and its memory. */
+#ifndef VULKORA_BASE_SYSTEM_H
+#define VULKORA_BASE_SYSTEM_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdio.h>
+
+/* A monotonic clock with an arbitrary origin. */
+double clock_seconds(void);
+
+bool stream_is_terminal(FILE *stream);
+
+/* The processors this process may use, within its affinity and its container's quota. */
+int system_default_threads(void);
+
+/* The memory that could be had without swapping, within the container's limit. */
+size_t system_available_bytes(void);
+
+/* The most memory that this process has held so far. */
+size_t system_peak_resident_bytes(void);
+
+/* Zeroed, page-aligned memory for large arrays, or NULL. Pages cost nothing until touched. */
+void *pages_alloc(size_t size);
+void pages_free(void *pages, size_t size);
+
+#endif
