@@ -42,6 +42,7 @@ endfunction()
 # Level 1
 add_subdirectory(trainer/base)
 # Level 2
+add_subdirectory(trainer/text)
 # Level 3
 # Level 4
 # Level 5

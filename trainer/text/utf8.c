@@ -1,0 +1,56 @@
+#include "text/utf8.h"
+
+#include <stdint.h>
+#include <string.h>
+#include <utf8proc.h>
+
+/* The length of the character that `lead` begins, or 0 if it begins none. */
+static size_t announced_length(unsigned char lead)
+{
+    if (lead < 0x80)
+        return 1;
+    if (lead < 0xc2 || lead > 0xf4)
+        return 0;
+    return lead < 0xe0 ? 2 : lead < 0xf0 ? 3 : 4;
+}
+
+size_t utf8_complete_length(const char *text, size_t length)
+{
+    for (size_t held = 1; held <= 3 && held <= length; held++) {
+        const unsigned char byte = (unsigned char)text[length - held];
+        if ((byte & 0xc0) != 0x80)
+            return announced_length(byte) > held ? length - held : length;
+    }
+    return length;
+}
+
+size_t utf8_ascii_length(const char *text, size_t length)
+{
+    size_t at = 0;
+    for (uint64_t eight; at + sizeof eight <= length; at += sizeof eight) {
+        memcpy(&eight, text + at, sizeof eight);
+        if (eight & 0x8080808080808080u)
+            break;
+    }
+    while (at < length && (unsigned char)text[at] < 0x80)
+        at++;
+    return at;
+}
+
+size_t utf8_valid_length(const char *text, size_t length)
+{
+    size_t at = 0;
+    while (at < length) {
+        if ((unsigned char)text[at] < 0x80) {
+            at += utf8_ascii_length(text + at, length - at);
+            continue;
+        }
+        int32_t code;
+        const utf8proc_ssize_t size =
+            utf8proc_iterate((const uint8_t *)text + at, (utf8proc_ssize_t)(length - at), &code);
+        if (size <= 0)
+            break;
+        at += (size_t)size;
+    }
+    return at;
+}
