@@ -60,6 +60,9 @@ typedef struct {
     const char *field_prompt, *field_completion;
     const char *field_system; /* "system" */
 
+    /* As the top-level keys. A run has one template, so all that are set must agree. */
+    const char *chat_template, *chat_template_jinja;
+
     message_properties message_property_mappings;
     const char *message_field_role, *message_field_content; /* older spellings of the above */
     role_names roles;
