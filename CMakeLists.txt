@@ -42,8 +42,10 @@ endfunction()
 # Level 1
 add_subdirectory(trainer/base)
 # Level 2
+add_subdirectory(trainer/ops)
 add_subdirectory(trainer/text)
 # Level 3
+add_subdirectory(trainer/formats)
 # Level 4
 # Level 5
 # Level 6

@@ -1,0 +1,3 @@
+vulkora_library(formats
+    SOURCES weights.c
+    LINKS vulkora_ops)
