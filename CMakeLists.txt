@@ -14,7 +14,7 @@ set(CMAKE_C_EXTENSIONS OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 add_compile_definitions(_DEFAULT_SOURCE _FILE_OFFSET_BITS=64 VULKORA_VERSION="${PROJECT_VERSION}")
-add_compile_options(-Wall -Wextra)
+add_compile_options(-Wall -Wextra $<$<BOOL:${VULKORA_WERROR}>:-Werror>)
 if(VULKORA_SANITIZE)
     add_compile_options(-g -fsanitize=address,undefined -fno-sanitize-recover=all
                         -fno-omit-frame-pointer)
@@ -34,8 +34,7 @@ function(vulkora_library name)
     target_link_libraries(vulkora_${name} PUBLIC ${ARG_LINKS})
     target_compile_options(vulkora_${name} PRIVATE
         -Wpedantic -Wshadow -Wconversion -Wno-sign-conversion -Wstrict-prototypes
-        -Wmissing-prototypes -Wformat=2 -Wno-format-nonliteral -Wvla -Wundef
-        $<$<BOOL:${VULKORA_WERROR}>:-Werror>)
+        -Wmissing-prototypes -Wformat=2 -Wno-format-nonliteral -Wvla -Wundef)
 endfunction()
 
 # A folder includes lower levels only.
@@ -47,6 +46,7 @@ add_subdirectory(trainer/text)
 # Level 3
 add_subdirectory(trainer/formats)
 # Level 4
+add_subdirectory(cpu_ref/reference)
 # Level 5
 # Level 6
 
