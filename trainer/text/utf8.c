@@ -54,3 +54,27 @@ size_t utf8_valid_length(const char *text, size_t length)
     }
     return at;
 }
+
+int32_t utf8_next(const char *text, size_t *at)
+{
+    const uint8_t *bytes = (const uint8_t *)text + *at;
+    int32_t code = bytes[0];
+    *at += code < 0x80 ? 1 : (size_t)utf8proc_iterate(bytes, -1, &code);
+    return code;
+}
+
+int32_t utf8_previous(const char *text, size_t *at)
+{
+    while ((text[--*at] & 0xc0) == 0x80)
+        continue;
+    size_t start = *at;
+    return utf8_next(text, &start);
+}
+
+bool unicode_is_space(int32_t code)
+{
+    if (code < 0x80)
+        return code == ' ' || (code >= '\t' && code <= '\r');
+    const utf8proc_category_t category = utf8proc_category(code);
+    return code == 0x85 || (category >= UTF8PROC_CATEGORY_ZS && category <= UTF8PROC_CATEGORY_ZP);
+}

@@ -1,8 +1,10 @@
-/* UTF-8 checks. */
+/* Checking and walking UTF-8. */
 #ifndef VULKORA_TEXT_UTF8_H
 #define VULKORA_TEXT_UTF8_H
 
+#include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 /* For streamed output: `length`, less any last bytes that begin a character and do not finish it.
  * Bytes that can never become valid are not held back. */
@@ -13,5 +15,12 @@ size_t utf8_valid_length(const char *text, size_t length);
 
 /* The offset of the first byte that is not ASCII, or `length`. */
 size_t utf8_ascii_length(const char *text, size_t length);
+
+/* The character at, or before, `*at` in valid UTF-8. Each moves `*at` past that character. */
+int32_t utf8_next(const char *text, size_t *at);
+int32_t utf8_previous(const char *text, size_t *at);
+
+/* Unicode's White_Space property. */
+bool unicode_is_space(int32_t code);
 
 #endif

@@ -1,0 +1,1 @@
+vulkora_test(test_tokenizer LINKS vulkora_text)

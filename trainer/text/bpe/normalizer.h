@@ -1,0 +1,31 @@
+/* Unicode normalization that remembers what it changed, so that tokens keep their places. */
+#ifndef VULKORA_TEXT_BPE_NORMALIZER_H
+#define VULKORA_TEXT_BPE_NORMALIZER_H
+
+#include "base/buffer.h"
+#include "text/tokenizer.h"
+
+#include <jansson.h>
+
+typedef struct {
+    int options; /* utf8proc's; 0 leaves the text alone */
+} normalizer;
+
+/* `spec` is the "normalizer" of a tokenizer.json, or NULL. */
+status normalizer_read(normalizer *self, const json_t *spec, error *err);
+
+/* A result, with the memory behind it. Zero it once, and reuse it. */
+typedef struct {
+    const char *text; /* the input itself, if nothing changed */
+    size_t length;
+    buffer copy, edits, keys, codes;
+} normalized_text;
+
+/* `text` is valid UTF-8. Returns false when memory runs out. */
+bool normalize(const normalizer *self, const char *text, size_t length, normalized_text *out);
+
+/* Turns ordered spans of the normalized text into spans of the input. */
+void normalized_restore_spans(const normalized_text *self, token_span *spans, size_t count);
+void normalized_free(normalized_text *self);
+
+#endif

@@ -1,0 +1,26 @@
+/* What a tokenizer is made of, in the order in which text meets it. */
+#ifndef VULKORA_TEXT_BPE_PARTS_H
+#define VULKORA_TEXT_BPE_PARTS_H
+
+#include "base/arena.h"
+#include "text/bpe/added_tokens.h"
+#include "text/bpe/merges.h"
+#include "text/bpe/normalizer.h"
+#include "text/bpe/splitter.h"
+
+struct tokenizer {
+    added_set added_raw; /* found before normalization */
+    normalizer normal_form;
+    added_set added_normalized;
+    splitter words;
+    merge_table merges;
+    buffer leading_ids, trailing_ids; /* int32_t: what the post-processor adds */
+
+    vocabulary tokens;
+    bool *is_special; /* [tokens.id_limit] */
+    special_tokens roles;
+    int32_t role_ids[SPECIAL_ROLE_COUNT];
+    arena pool;
+};
+
+#endif

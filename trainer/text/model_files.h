@@ -1,0 +1,12 @@
+/* The side files of a model's folder, any of which may be missing. */
+#ifndef VULKORA_TEXT_MODEL_FILES_H
+#define VULKORA_TEXT_MODEL_FILES_H
+
+#include "base/error.h"
+
+#include <jansson.h>
+
+/* Reads the object in `folder`/`name`. A missing file gives OK and a NULL `*out`. */
+status read_optional_json(const char *folder, const char *name, json_t **out, error *err);
+
+#endif
