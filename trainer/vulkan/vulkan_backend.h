@@ -40,8 +40,11 @@ int vulkan_list_devices(vulkan_device_info out[VULKAN_DEVICE_LIMIT]);
 const char *vulkan_device_type_name(vulkan_device_type type); /* "discrete", ... */
 const char *vulkan_tier_name(vulkan_tier tier);               /* "auto", "plain", ... */
 
-/* Zeroed options ask for the best device, mixed precision and tuned kernels. */
+/* Zeros ask for the best device, mixed precision and tuned kernels. */
 typedef struct {
+    /* Opens the back end whose results each kernel must match before it is used. Required, unless
+     * `plan_only` is set. */
+    status (*open_reference)(backend **out, error *err);
     int device; /* index into vulkan_list_devices, so 0 may be a software device */
     bool f32;   /* f32 operands, and so the plain tier */
     bool bf16;  /* bf16 operands in place of scaled f16; refused where the device lacks them */
