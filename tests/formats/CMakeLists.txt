@@ -1,0 +1,2 @@
+vulkora_test(test_safetensors LINKS vulkora_formats)
+vulkora_test(test_peft LINKS vulkora_formats)
