@@ -48,6 +48,7 @@ add_subdirectory(trainer/formats)
 # Level 4
 add_subdirectory(cpu_ref/reference)
 # Level 5
+add_subdirectory(trainer/train)
 # Level 6
 
 if(VULKORA_TESTS)

@@ -1,0 +1,2 @@
+vulkora_test(test_config LINKS vulkora_train)
+target_compile_definitions(test_config PRIVATE DOCS="${PROJECT_SOURCE_DIR}/docs")
