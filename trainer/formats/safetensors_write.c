@@ -22,6 +22,7 @@ static int compare_for_layout(const void *left, const void *right)
 
 static json_t *describe_tensor(const stored_tensor *tensor, size_t offset)
 {
+    const size_t end = offset + tensor->bytes;
     json_t *shape = json_array();
     for (size_t i = 0; i < tensor->dims; i++) {
         if (json_array_append_new(shape, json_integer((json_int_t)tensor->shape[i])) != 0) {
@@ -30,7 +31,7 @@ static json_t *describe_tensor(const stored_tensor *tensor, size_t offset)
         }
     }
     return json_pack("{s:s, s:o, s:[I,I]}", "dtype", tensor->type_name, "shape", shape,
-                     "data_offsets", (json_int_t)offset, (json_int_t)(offset + tensor->bytes));
+                     "data_offsets", (json_int_t)offset, (json_int_t)end);
 }
 
 static status describe_metadata(json_t *header, const metadata_entry *metadata, size_t count,
