@@ -10,8 +10,7 @@
 static status measure(backend *base, const program *code, memory_use *out, error *err)
 {
     (void)base;
-    *out = (memory_use){0};
-    TRY(host_measure(code, &out->device_bytes, err));
+    TRY(host_measure(code, out, err));
     for (int i = 0; i < code->weight_count; i++)
         out->device_bytes +=
             weight_data_bytes(code->weights[i]) + weight_scale_bytes(code->weights[i]);

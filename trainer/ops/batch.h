@@ -40,7 +40,8 @@ struct batch_source {
     int64_t steps_per_epoch; /* step s belongs to epoch s / steps_per_epoch */
     int longest_example;     /* in rows: the smallest pass that works */
     int64_t largest_step;    /* in rows, an upper bound: no pass needs to be larger */
-    uint64_t fingerprint;    /* of the examples and their order, to recognize changed data */
+    int sharing_rows; /* the smallest pass that keeps nearly all of sharing's gain; 0 for no gain */
+    uint64_t fingerprint; /* of the examples and their order, to recognize changed data */
 
     /* Sets the rows per pass, at least `longest_example`. The calls below allocate nothing. */
     status (*reserve)(batch_source *self, int pass_rows, error *err);

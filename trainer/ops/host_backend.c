@@ -10,11 +10,11 @@ static status place_tensors(const program *code, placement *out, error *err)
     return placement_plan(code, cache_line, SIZE_MAX, out, err);
 }
 
-status host_measure(const program *code, size_t *bytes, error *err)
+status host_measure(const program *code, memory_use *out, error *err)
 {
     placement layout;
     const status st = place_tensors(code, &layout, err);
-    *bytes = layout.device_bytes + layout.offloaded_bytes;
+    *out = (memory_use){layout.device_bytes, layout.offloaded_bytes};
     placement_free(&layout);
     return st;
 }

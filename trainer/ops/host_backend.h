@@ -14,8 +14,8 @@ typedef struct {
     double totals[TOTALS_LIMIT];
 } host_backend;
 
-/* The bytes that host_prepare takes for the tensors. */
-status host_measure(const program *code, size_t *bytes, error *err);
+/* What host_prepare takes for the tensors. */
+status host_measure(const program *code, memory_use *out, error *err);
 status host_prepare(host_backend *self, const program *code, error *err);
 void host_release(host_backend *self);
 
