@@ -1,0 +1,21 @@
+vulkora_library(kernels
+    SOURCES cpu_backend.c team.c
+    LINKS vulkora_formats vulkora_ops OpenMP::OpenMP_C)
+
+# The kernels are compiled once for each instruction set; cpu_backend.c picks one at run time.
+function(vulkora_kernel_set name)
+    vulkora_library(kernels_${name}
+        SOURCES attention.c attention_backward.c cached_attention.c decode.c kernel_set.c linear.c
+                lora_gradient.c matmul.c matrix.c multiply_bytes.c multiply_floats.c
+                multiply_pairs.c optimizer.c rowwise.c
+        LINKS vulkora_kernels)
+    target_compile_options(vulkora_kernels_${name} PRIVATE -fno-math-errno ${ARGN})
+    target_link_libraries(vulkora_kernels PRIVATE vulkora_kernels_${name})
+endfunction()
+
+vulkora_kernel_set(portable)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
+    target_compile_definitions(vulkora_kernels PRIVATE KERNELS_X86)
+    vulkora_kernel_set(avx2 -DKERNELS_AVX2 -mavx2 -mfma -mf16c)
+    vulkora_kernel_set(avx512 -DKERNELS_AVX512 -mfma -mf16c -mavx512bw -mavx512dq -mavx512vl -mavx512vnni)
+endif()

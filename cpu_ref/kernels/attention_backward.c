@@ -1,0 +1,203 @@
+/* Attention's gradients, from scores that are made again a tile at a time.
+ *
+ * A task owns a tile of one KV head's keys, and so their dk and dv. Its shares of dq are added in
+ * the order of the key tiles, by taking turns: that gives the same sums on any number of threads
+ * without making the scores twice. Tasks are handed out in that order too, so none waits for one
+ * that has not started. */
+#include "kernels/attention.h"
+#include "kernels/ops.h"
+
+#include <assert.h>
+
+typedef struct {
+    float keys[TILE * HEAD_SIZE_LIMIT];                           /* [keys, size] */
+    float keys_across[HEAD_SIZE_LIMIT * TILE];                    /* [size, keys], scaled */
+    float values_across[HEAD_SIZE_LIMIT * TILE];                  /* [size, keys] */
+    float dk[TILE * HEAD_SIZE_LIMIT], dv[TILE * HEAD_SIZE_LIMIT]; /* [keys, size] */
+    float weights[TILE * TILE], dscores[TILE * TILE];             /* [queries, keys] */
+    int32_t ends[TILE];
+} backward_scratch;
+
+static_assert(sizeof(backward_scratch) <= LOCAL_BYTES, "a thread's scratch memory is too small");
+
+/* One tile of one head's queries, in the shared scratch memory. Three arrays [TILE, padded size]
+ * follow it: q, dout and dq. */
+typedef struct {
+    alignas(64) atomic_long turn;     /* the key tile that adds to dq next */
+    alignas(64) float log_sums[TILE]; /* in units of log 2 */
+    float dots[TILE];                 /* dout . out */
+} query_state;
+
+typedef struct {
+    query_state *state;
+    matrix q, dout, dq;
+} query_block;
+
+static size_t block_bytes(head_layout heads)
+{
+    return sizeof(query_state) + 3 * sizeof(float) * TILE * ROUND_UP(heads.size, LANES);
+}
+
+size_t attention_backward_shared_bytes(const attention_op *o)
+{
+    return block_bytes(o->heads) * o->heads.query_heads * DIVIDE_UP(o->q.range.capacity, TILE);
+}
+
+static query_block block_of(const worker *self, const attention_op *o, int head, int tile)
+{
+    const size_t index = (size_t)head * DIVIDE_UP(o->q.rows, TILE) + tile;
+    query_state *state = (query_state *)((char *)self->shared + index * block_bytes(o->heads));
+    const int rows = MIN(TILE, o->q.rows - tile * TILE), size = ROUND_UP(o->heads.size, LANES);
+    const size_t area = (size_t)TILE * size;
+    float *arrays = (float *)(state + 1);
+    return (query_block){state, dense(arrays, rows, size), dense(arrays + area, rows, size),
+                         dense(arrays + 2 * area, rows, size)};
+}
+
+/* The first tile of keys that a tile of queries can see. */
+static int first_key_tile(index_table spans, int query_tile_index)
+{
+    return index_at(spans, query_tile_index * TILE, 0) / TILE;
+}
+
+static void prepare_queries(const worker *self, const attention_backward_op *o, int head, int tile)
+{
+    const attention_op *forward = &o->forward;
+    const span rows = tile_span(tile, forward->q.rows);
+    const query_block block = block_of(self, forward, head, tile);
+    matrix_copy(head_of(matrix_of(self, forward->q), forward->heads, head, rows), 1, block.q);
+    matrix_copy(head_of(matrix_of(self, o->dout), forward->heads, head, rows), 1, block.dout);
+    matrix_copy((matrix){0}, 0, block.dq);
+    const matrix out = head_of(matrix_of(self, forward->out), forward->heads, head, rows);
+    const matrix log_sum_exp = matrix_of(self, forward->log_sum_exp);
+    for (int row = 0; row < out.rows; row++) {
+        vfloat dot = splat(0);
+        for (int col = 0; col < out.cols; col += LANES)
+            dot = multiply_add(matrix_load(out, row, col), matrix_load(block.dout, row, col), dot);
+        block.state->dots[row] = lane_sum(dot);
+        block.state->log_sums[row] = *matrix_at(log_sum_exp, rows.first + row, head) * LOG2_E;
+    }
+    atomic_store(&block.state->turn, first_key_tile(indices_of(self, forward->spans), tile));
+}
+
+/* The keys of a task, and their gradients so far. */
+typedef struct {
+    int tile;
+    span rows;
+    matrix k, k_across, v_across, dk, dv;
+    backward_scratch *scratch;
+} key_block;
+
+/* Turns scores into weights, and the weights' gradients into those of the scores. */
+INLINE void softmax_backward(const key_block *keys, const query_state *queries, span rows,
+                             bool masked)
+{
+    backward_scratch *scratch = keys->scratch;
+    const int cols = keys->k_across.cols, first_key = keys->rows.first;
+    for (int row = 0; row < rows.end - rows.first; row++) {
+        const int query = rows.first + row;
+        const float log_sum = queries->log_sums[row], dot = queries->dots[row];
+        for (int col = 0, i = row * TILE; col < cols; col += LANES, i += LANES) {
+            vfloat weight = power_of_two(load(scratch->weights + i) - log_sum);
+            if (masked) {
+                const vint seen = (counting_from(first_key + col) <= query) &
+                                  (load_words(scratch->ends + col) > query);
+                weight = choose(seen, weight, splat(0));
+            }
+            store(scratch->weights + i, weight);
+            store(scratch->dscores + i, weight * (load(scratch->dscores + i) - dot));
+        }
+    }
+}
+
+/* Adds to dk and dv. Returns the gradient of the scores, without their scale. */
+static matrix backward_tile(const key_block *keys, const query_block *queries, span rows,
+                            bool masked)
+{
+    const matrix weights = {keys->scratch->weights, queries->q.rows, keys->k_across.cols, TILE};
+    const matrix dscores = {keys->scratch->dscores, weights.rows, weights.cols, TILE};
+    multiply_floats(by_rows(queries->q), keys->k_across, weights, false);
+    multiply_floats(by_rows(queries->dout), keys->v_across, dscores, false);
+    if (masked)
+        softmax_backward(keys, queries->state, rows, true);
+    else
+        softmax_backward(keys, queries->state, rows, false);
+    multiply_floats(by_cols(weights), queries->dout, keys->dv, true);
+    multiply_floats(by_cols(dscores), queries->q, keys->dk, true);
+    return dscores;
+}
+
+static key_block load_keys(const worker *self, const attention_op *o, int kv_head, int tile)
+{
+    backward_scratch *scratch = self->local;
+    const span rows = tile_span(tile, o->q.rows);
+    const matrix k = head_of(matrix_of(self, o->k), o->heads, kv_head, rows);
+    const int across = ROUND_UP(k.rows, LANES), size = ROUND_UP(k.cols, LANES);
+    const key_block keys = {
+        .tile = tile,
+        .rows = rows,
+        .k = copy_to_scratch(k, scratch->keys),
+        .k_across = {scratch->keys_across, k.cols, across, TILE},
+        .v_across = {scratch->values_across, k.cols, across, TILE},
+        .dk = dense(scratch->dk, k.rows, size),
+        .dv = dense(scratch->dv, k.rows, size),
+        .scratch = scratch,
+    };
+    matrix_transpose(k, o->scale * LOG2_E, keys.k_across);
+    matrix_transpose(head_of(matrix_of(self, o->v), o->heads, kv_head, rows), 1, keys.v_across);
+    matrix_copy((matrix){0}, 0, keys.dk);
+    matrix_copy((matrix){0}, 0, keys.dv);
+    const index_table spans = indices_of(self, o->spans);
+    for (int i = 0; i < TILE; i++)
+        scratch->ends[i] = i < k.rows ? index_at(spans, rows.first + i, 1) : 0;
+    return keys;
+}
+
+static void visit_queries(const worker *self, const attention_backward_op *o, const key_block *keys,
+                          int head, int tile)
+{
+    const attention_op *forward = &o->forward;
+    const span rows = tile_span(tile, forward->q.rows);
+    const query_block queries = block_of(self, forward, head, tile);
+    const visibility sees = forest_visibility(indices_of(self, forward->spans), rows, keys->rows);
+    matrix dscores = {0};
+    if (sees != SEES_NONE)
+        dscores = backward_tile(keys, &queries, rows, sees == SEES_SOME);
+    team_wait_for(&queries.state->turn, keys->tile);
+    if (sees != SEES_NONE)
+        multiply_floats(by_rows(dscores), keys->k, queries.dq, true);
+    atomic_store_explicit(&queries.state->turn, keys->tile + 1, memory_order_release);
+    if (tile == keys->tile) /* a query's own keys are its last */
+        matrix_copy(queries.dq, forward->scale,
+                    head_of(matrix_of(self, o->dq), forward->heads, head, rows));
+}
+
+static void backward_keys(const worker *self, const attention_backward_op *o, int kv_head, int tile)
+{
+    const attention_op *forward = &o->forward;
+    const head_layout heads = forward->heads;
+    const key_block keys = load_keys(self, forward, kv_head, tile);
+    const index_table spans = indices_of(self, forward->spans);
+    int last = tile;
+    while ((last + 1) * TILE < forward->q.rows && first_key_tile(spans, last + 1) <= tile)
+        last++;
+    /* From the last queries, which all key tiles of a tree share, so the next task can follow. */
+    const int group = heads.query_heads / heads.kv_heads;
+    for (int queries = last; queries >= tile; queries--) {
+        for (int head = kv_head * group; head < (kv_head + 1) * group; head++)
+            visit_queries(self, o, &keys, head, queries);
+    }
+    matrix_copy(keys.dk, forward->scale,
+                head_of(matrix_of(self, o->dk), heads, kv_head, keys.rows));
+    matrix_copy(keys.dv, 1, head_of(matrix_of(self, o->dv), heads, kv_head, keys.rows));
+}
+
+void run_attention_backward(worker *self, const attention_backward_op *o)
+{
+    const head_layout heads = o->forward.heads;
+    const int tiles = DIVIDE_UP(o->forward.q.rows, TILE);
+    for (int task; next_task(self, tiles * heads.query_heads, &task);)
+        prepare_queries(self, o, task % heads.query_heads, task / heads.query_heads);
+    for (int task; next_task(self, tiles * heads.kv_heads, &task);)
+        backward_keys(self, o, task % heads.kv_heads, task / heads.kv_heads);
+}

@@ -1,0 +1,220 @@
+#include "kernels/cpu_backend.h"
+
+#include "base/log.h"
+#include "base/system.h"
+#include "kernels/kernel_set.h"
+
+#include <omp.h>
+#include <stdlib.h>
+
+#ifdef KERNELS_X86
+#include <xmmintrin.h>
+#endif
+
+typedef struct {
+    const char *name;
+    const kernel_set *kernels;
+} instruction_set;
+
+typedef struct {
+    host_backend host;
+    const kernel_set *kernels;
+    cpu_mode mode;
+    int threads;
+    tiled_weight *weights;
+    /* One allocation: the weights' tiles, the shared scratch memory, then each thread's. */
+    uint8_t *memory, *shared, *locals;
+    size_t memory_bytes;
+} cpu_backend;
+
+static int runnable_sets(instruction_set sets[INSTRUCTION_SET_LIMIT])
+{
+    int count = 0;
+#ifdef KERNELS_X86
+    /* Every processor with these two has F16C too. */
+    const bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+    if (avx2 && __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
+        __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512vnni"))
+        sets[count++] = (instruction_set){"avx512", &kernels_avx512};
+    if (avx2)
+        sets[count++] = (instruction_set){"avx2", &kernels_avx2};
+#endif
+    sets[count++] = (instruction_set){"portable", &kernels_portable};
+    return count;
+}
+
+int cpu_instruction_sets(const char *names[INSTRUCTION_SET_LIMIT])
+{
+    instruction_set sets[INSTRUCTION_SET_LIMIT];
+    const int count = runnable_sets(sets);
+    for (int i = 0; i < count; i++)
+        names[i] = sets[i].name;
+    return count;
+}
+
+static status choose_set(const char *name, instruction_set *out, error *err)
+{
+    const char *variable = "VULKORA_INSTRUCTION_SET", *wanted = name ? name : getenv(variable);
+    instruction_set sets[INSTRUCTION_SET_LIMIT];
+    const int count = runnable_sets(sets);
+    char known[64] = "";
+    for (int i = 0; i < count; i++) {
+        *out = sets[i];
+        if (!wanted || !*wanted || strcmp(wanted, out->name) == 0)
+            return OK;
+        const size_t used = strlen(known);
+        snprintf(known + used, sizeof known - used, "%s%s", i ? ", " : "", out->name);
+    }
+    return error_set(err, ERR_INPUT, "%s is \"%s\"; this processor can run: %s",
+                     name ? "the instruction set" : variable, wanted, known);
+}
+
+static size_t weight_bytes(const cpu_backend *self, weight_shape shape)
+{
+    const tiled_weight layout = tiled_weight_layout(shape, self->mode == CPU_SERVE);
+    return tiled_weight_bytes(&layout);
+}
+
+/* All that the back end takes beside the tensors. */
+static size_t own_bytes(const cpu_backend *self, const program *code)
+{
+    size_t bytes = 0;
+    for (int i = 0; i < code->op_count; i++)
+        bytes = MAX(bytes, self->kernels->shared_bytes(&code->ops[i], self->mode));
+    bytes = ROUND_UP(bytes, 64) + (size_t)self->threads * LOCAL_BYTES;
+    for (int i = 0; i < code->weight_count; i++)
+        bytes += weight_bytes(self, code->weights[i]);
+    return bytes;
+}
+
+static status measure(backend *base, const program *code, memory_use *out, error *err)
+{
+    TRY(host_measure(code, out, err));
+    out->device_bytes += own_bytes((cpu_backend *)base, code);
+    return OK;
+}
+
+static status prepare(backend *base, const program *code, error *err)
+{
+    cpu_backend *self = (cpu_backend *)base;
+    for (int i = 0; self->mode == CPU_SERVE && i < code->op_count; i++) {
+        if (code->ops[i].kind == OP_LINEAR_BACKWARD)
+            return error_set(err, ERR_UNSUPPORTED,
+                             "weights that are packed for serving cannot run a backward pass");
+    }
+    TRY(host_prepare(&self->host, code, err));
+    self->memory_bytes = own_bytes(self, code);
+    self->memory = pages_alloc(self->memory_bytes);
+    self->weights = calloc((size_t)code->weight_count + 1, sizeof *self->weights);
+    if (!self->memory || !self->weights)
+        return error_set(err, ERR_MEMORY, "cannot allocate %s for the model's weights",
+                         format_bytes(self->memory_bytes).text);
+    self->shared = self->memory;
+    for (int i = 0; i < code->weight_count; i++) {
+        self->weights[i] = tiled_weight_layout(code->weights[i], self->mode == CPU_SERVE);
+        self->weights[i].tiles = self->shared;
+        self->shared += tiled_weight_bytes(&self->weights[i]);
+    }
+    self->locals = self->memory + self->memory_bytes - (size_t)self->threads * LOCAL_BYTES;
+    return OK;
+}
+
+static status load_weight(backend *base, int weight, const weight_matrix *matrix, error *err)
+{
+    (void)err;
+    cpu_backend *self = (cpu_backend *)base;
+    const int tile_rows = DIVIDE_UP(matrix->shape.rows, TILE);
+#pragma omp parallel for num_threads(self->threads) schedule(dynamic)
+    for (int tile_row = 0; tile_row < tile_rows; tile_row++)
+        self->kernels->tile_weight(matrix, tile_row, &self->weights[weight]);
+    return OK;
+}
+
+static void run_ops(const cpu_backend *self, worker *thread, op_range ops)
+{
+#ifdef KERNELS_X86
+    /* Softmax tails are full of subnormal numbers, which some processors take a hundred cycles
+     * over. Count them as zero, for this run only. */
+    const unsigned flush_to_zero = 0x8040, saved = _mm_getcsr();
+    _mm_setcsr(saved | flush_to_zero);
+#endif
+    const op *list = self->host.code->ops;
+    for (int i = ops.first; i < ops.end; i++) {
+        if (op_rows(&list[i]) > 0)
+            self->kernels->run(thread, &list[i]);
+    }
+#ifdef KERNELS_X86
+    _mm_setcsr(saved);
+#endif
+}
+
+static status run(backend *base, op_range ops, error *err)
+{
+    (void)err;
+    const cpu_backend *self = (cpu_backend *)base;
+    task_counts counts = {0};
+#pragma omp parallel num_threads(self->threads)
+    {
+        worker thread = {
+            .host = &self->host,
+            .weights = self->weights,
+            .mode = self->mode,
+            .threads = self->threads,
+            .member = {.counts = &counts},
+            .local = self->locals + (size_t)omp_get_thread_num() * LOCAL_BYTES,
+            .shared = self->shared,
+        };
+        run_ops(self, &thread, ops);
+    }
+    return OK;
+}
+
+static void close_backend(backend *base)
+{
+    cpu_backend *self = (cpu_backend *)base;
+    host_release(&self->host);
+    pages_free(self->memory, self->memory_bytes);
+    free(self->weights);
+    free(self);
+}
+
+static const backend_calls calls = {
+    .measure = measure,
+    .prepare = prepare,
+    .load_weight = load_weight,
+    .write = host_write,
+    .read = host_read,
+    .run = run,
+    .submit = host_submit,
+    .wait = host_wait,
+    .profile = host_profile,
+    .close = close_backend,
+};
+
+status cpu_backend_open(const cpu_options *options, backend **out, error *err)
+{
+    *out = NULL;
+    instruction_set set;
+    TRY(choose_set(options->instruction_set, &set, err));
+    cpu_backend *self = calloc(1, sizeof *self);
+    if (!self)
+        return error_memory(err, "opening the CPU back end");
+    self->kernels = set.kernels;
+    self->mode = options->mode;
+    self->threads = options->threads > 0 ? options->threads : system_default_threads();
+
+    backend *base = &self->host.base;
+    base->calls = &calls;
+    base->policy = (precision_policy){TYPE_F32, TYPE_F32, TYPE_F32,
+                                      self->mode == CPU_SERVE ? TYPE_F16 : TYPE_F32};
+    base->limits = (backend_limits){
+        .memory_bytes = system_available_bytes(),
+        .tensor_bytes = SIZE_MAX,
+        .logits_bytes = 64 * MIB,
+        .pass_rows = 512,
+    };
+    snprintf(base->description, sizeof base->description, "CPU, %d thread%s, %s kernels",
+             self->threads, self->threads == 1 ? "" : "s", set.name);
+    *out = base;
+    return OK;
+}

@@ -1,0 +1,36 @@
+/* What the back end sees of the kernels, which are compiled once for each instruction set. */
+#ifndef VULKORA_KERNELS_KERNEL_SET_H
+#define VULKORA_KERNELS_KERNEL_SET_H
+
+#include "kernels/cpu_backend.h"
+#include "kernels/team.h"
+#include "kernels/tiled_weight.h"
+#include "ops/host_backend.h"
+
+enum {
+    LOCAL_BYTES = 768 << 10 /* each thread's scratch memory */
+};
+
+/* One thread during a run. */
+typedef struct {
+    const host_backend *host;
+    const tiled_weight *weights;
+    cpu_mode mode;
+    int threads;
+    team_member member;
+    void *local;  /* LOCAL_BYTES of its own, aligned to 64 */
+    void *shared; /* the team's scratch memory for the running op, aligned to 64 */
+} worker;
+
+typedef struct {
+    /* The shared scratch memory that the op needs, for its largest pass. */
+    size_t (*shared_bytes)(const op *self, cpu_mode mode);
+    /* Fills one row of tiles. */
+    void (*tile_weight)(const weight_matrix *source, int tile_row, tiled_weight *out);
+    /* Every thread of the team calls this. */
+    void (*run)(worker *self, const op *running);
+} kernel_set;
+
+extern const kernel_set kernels_portable, kernels_avx2, kernels_avx512;
+
+#endif

@@ -1,0 +1,231 @@
+#include "kernels/matmul.h"
+
+#include <assert.h>
+
+enum {
+    TASK_ROW_LIMIT = 768,
+    DECODE_COST_ROWS = 24, /* decoding a panel takes as long as multiplying this many rows by it */
+    FEW_ROWS = 8,          /* then a task takes several panels, as one run of memory */
+};
+
+typedef struct {
+    panel right;
+    float sums[TASK_ROW_LIMIT * TILE];
+    float masked_sums[TILE_ROWS * TILE];
+    float row[DEPTH_LIMIT];
+} matmul_scratch;
+
+static_assert(sizeof(matmul_scratch) <= LOCAL_BYTES, "a thread's scratch memory is too small");
+
+/* A term's left factor, packed as [blocks][rows] rows. */
+typedef struct {
+    const matmul_term *term;
+    const arithmetic *kind;
+    int rows, block_depth, blocks;
+    span cols; /* of the result */
+    uint8_t *packed;
+} packed_term;
+
+typedef struct {
+    const matmul *product;
+    packed_term terms[LORA_PART_LIMIT + 1];
+    matmul_scratch *scratch;
+} matmul_job;
+
+static const arithmetic *arithmetic_for(cpu_mode mode, const right_factor *right)
+{
+    if (mode == CPU_SERVE && right->weight)
+        return &byte_arithmetic;
+    return mode == CPU_TRAIN_MIXED && HAS_PAIR_PRODUCTS ? &pair_arithmetic : &float_arithmetic;
+}
+
+size_t matmul_shared_bytes(cpu_mode mode, view left, int parts)
+{
+    const arithmetic *widest = arithmetic_for(mode, &(right_factor){0});
+    const size_t tiles = (size_t)DIVIDE_UP(left.cols, TILE) + parts - 1;
+    return left.range.capacity * tiles * widest->row_bytes(TILE) + (size_t)parts * 64;
+}
+
+static int depth_of_block(const packed_term *self, int block)
+{
+    const int depth = MIN(self->block_depth, self->term->left.cols - block * self->block_depth);
+    return ROUND_UP(depth, self->kind->depth_unit);
+}
+
+static uint8_t *packed_row(const packed_term *self, int block, int row)
+{
+    return self->packed + self->kind->row_bytes(self->block_depth) * block * self->rows +
+           self->kind->row_bytes(depth_of_block(self, block)) * row;
+}
+
+static int factor_cols(const right_factor *right)
+{
+    if (right->weight)
+        return right->transposed ? right->weight->shape.rows : right->weight->shape.cols;
+    return right->transposed ? right->values.rows : right->values.cols;
+}
+
+/* Takes its memory from `*unused`. */
+static packed_term plan_term(const matmul_term *term, cpu_mode mode, uint8_t **unused)
+{
+    const int depth = term->left.cols, blocks = DIVIDE_UP(depth, DEPTH_LIMIT);
+    const int block_depth = ROUND_UP(DIVIDE_UP(depth, blocks), TILE);
+    const packed_term planned = {
+        .term = term,
+        .kind = arithmetic_for(mode, &term->right),
+        .rows = term->left.rows,
+        .block_depth = block_depth,
+        .blocks = DIVIDE_UP(depth, block_depth),
+        .cols = {term->right.first_col, term->right.first_col + factor_cols(&term->right)},
+        .packed = *unused,
+    };
+    const size_t bytes = (size_t)(packed_row(&planned, planned.blocks - 1, planned.rows) - *unused);
+    *unused += ROUND_UP(bytes, 64);
+    return planned;
+}
+
+static void pack_rows(const packed_term *self, span rows, float staging[DEPTH_LIMIT])
+{
+    const matmul_term *term = self->term;
+    for (int row = rows.first; row < rows.end; row++) {
+        for (int block = 0; block < self->blocks; block++) {
+            const int first = block * self->block_depth, depth = depth_of_block(self, block);
+            matrix values = matrix_cols(matrix_rows(term->left, row, 1), first, depth);
+            if (values.cols < depth || term->left_mask.threshold > 0) {
+                matrix_copy(values, 1, dense(staging, 1, depth));
+                values = dense(staging, 1, depth);
+                apply_dropout(&term->left_mask, row, first, values);
+            }
+            self->kind->pack_row(values.data, depth, packed_row(self, block, row));
+        }
+    }
+}
+
+/* Adds the product of one block to the sums of `rows`; after the last, hands them over. */
+static void multiply_block(const matmul_job *job, const packed_term *self, int block, span rows,
+                           bool is_last)
+{
+    const panel *right = &job->scratch->right;
+    const dropout *mask = &self->term->product_mask;
+    const matrix all_sums = dense(job->scratch->sums, rows.end - rows.first, TILE);
+    const uint8_t *left = packed_row(self, block, rows.first);
+    const int step = self->kind->tile_rows;
+    const size_t left_step = step * self->kind->row_bytes(right->depth);
+    for (int row = rows.first; row < rows.end; row += step, left += left_step) {
+        const matrix sums = matrix_rows(all_sums, row - rows.first, step);
+        if (mask->threshold > 0) {
+            const matrix masked = dense(job->scratch->masked_sums, sums.rows, TILE);
+            memset(masked.data, 0, sizeof job->scratch->masked_sums);
+            self->kind->multiply(left, sums.rows, right, masked.data);
+            apply_dropout(mask, row, right->first_col, masked);
+            matrix_add(masked, sums);
+        } else {
+            self->kind->multiply(left, sums.rows, right, sums.data);
+        }
+        if (is_last) {
+            const matmul *product = job->product;
+            product->finish(product->context,
+                            matrix_cols(sums, 0, product->cols - right->first_col), row,
+                            right->first_col);
+        }
+    }
+}
+
+static bool covers(const packed_term *self, int first_col)
+{
+    return self->cols.first < first_col + TILE && self->cols.end > first_col;
+}
+
+/* The result's columns [first_col, first_col + TILE), for `rows`. */
+static void multiply_panel(const matmul_job *job, int first_col, span rows)
+{
+    panel *right = &job->scratch->right;
+    right->first_col = first_col;
+    right->rows = rows.end - rows.first;
+    memset(job->scratch->sums, 0, (size_t)right->rows * TILE * sizeof(float));
+    const packed_term *last = &job->terms[job->product->term_count - 1];
+    while (!covers(last, first_col))
+        last--;
+    for (const packed_term *term = job->terms; term <= last; term++) {
+        if (!covers(term, first_col))
+            continue;
+        right->factor = &term->term->right;
+        right->cols = (span){MAX(term->cols.first - first_col, 0) / LANES * LANES,
+                             ROUND_UP(MIN(term->cols.end - first_col, TILE), LANES)};
+        for (int block = 0; block < term->blocks; block++) {
+            right->first_depth = block * term->block_depth;
+            right->depth = depth_of_block(term, block);
+            term->kind->load_panel(right);
+            multiply_block(job, term, block, rows, term == last && block == term->blocks - 1);
+        }
+    }
+}
+
+/* The result is cut into pieces: bands of rows by groups of panels. Each is a task, but for the
+ * last few, which would leave threads idle: their rows are sliced again. */
+typedef struct {
+    int panels; /* of the first half, where halves are paired */
+    int bands, groups, whole_pieces, slices, tasks;
+} task_plan;
+
+static int best_slices(int pieces, int rows, int threads)
+{
+    int best = 1, least_time = INT32_MAX;
+    for (int slices = 1; slices <= MIN(threads, DIVIDE_UP(rows, 2 * TILE_ROWS)); slices++) {
+        const int time = DIVIDE_UP(pieces * slices, threads) * (rows / slices + DECODE_COST_ROWS);
+        if (time < least_time) {
+            best = slices;
+            least_time = time;
+        }
+    }
+    return best;
+}
+
+static task_plan plan_tasks(const matmul *product, int threads)
+{
+    const int panels = DIVIDE_UP(product->cols, TILE) / (product->pairs_halves ? 2 : 1);
+    task_plan plan = {.panels = panels, .bands = DIVIDE_UP(product->rows, TASK_ROW_LIMIT)};
+    plan.groups =
+        product->rows > FEW_ROWS ? panels : MIN(panels, threads * DIVIDE_UP(panels, 32 * threads));
+    const int pieces = plan.bands * plan.groups, left_over = pieces % threads;
+    plan.whole_pieces = pieces - left_over;
+    plan.slices = best_slices(left_over, product->rows / plan.bands, threads);
+    plan.tasks = plan.whole_pieces + left_over * plan.slices;
+    return plan;
+}
+
+static void run_task(const matmul_job *job, const task_plan *plan, int task)
+{
+    const int sliced = task - plan->whole_pieces;
+    const int piece = sliced < 0 ? task : plan->whole_pieces + sliced / plan->slices;
+    span rows = piece_of(job->product->rows, TILE_ROWS, plan->bands, piece / plan->groups);
+    if (sliced >= 0) {
+        const span slice =
+            piece_of(rows.end - rows.first, TILE_ROWS, plan->slices, sliced % plan->slices);
+        rows = (span){rows.first + slice.first, rows.first + slice.end};
+    }
+    const span panels = piece_of(plan->panels, 1, plan->groups, piece % plan->groups);
+    for (int i = panels.first; i < panels.end; i++) {
+        multiply_panel(job, i * TILE, rows);
+        if (job->product->pairs_halves)
+            multiply_panel(job, (plan->panels + i) * TILE, rows);
+    }
+}
+
+void matmul_run(worker *self, const matmul *product)
+{
+    matmul_job job = {.product = product, .scratch = self->local};
+    uint8_t *unused = self->shared;
+    int depth = 0;
+    for (int i = 0; i < product->term_count; i++) {
+        job.terms[i] = plan_term(&product->terms[i], self->mode, &unused);
+        depth += product->terms[i].left.cols;
+    }
+    for (span rows; next_rows(self, product->rows, depth, &rows);) {
+        for (int i = 0; i < product->term_count; i++)
+            pack_rows(&job.terms[i], rows, job.scratch->row);
+    }
+    const task_plan plan = plan_tasks(product, self->threads);
+    for (int task; next_task(self, plan.tasks, &task);)
+        run_task(&job, &plan, task);
+}

@@ -1,0 +1,52 @@
+#include "kernels/matrix.h"
+
+INLINE vfloat load_or_zero(matrix m, int row, int col)
+{
+    return row < m.rows && col < m.cols ? matrix_load(m, row, col) : splat(0);
+}
+
+void matrix_copy(matrix from, float scale, matrix to)
+{
+    for (int row = 0; row < to.rows; row++) {
+        for (int col = 0; col < to.cols; col += LANES)
+            matrix_store(to, row, col, load_or_zero(from, row, col) * scale);
+    }
+}
+
+void matrix_transpose(matrix from, float scale, matrix to)
+{
+    for (int col = 0; col < to.cols; col += LANES) {
+        for (int row = 0; row < to.rows; row += LANES) {
+            vfloat square[LANES];
+            UNROLL
+            for (int i = 0; i < LANES; i++)
+                square[i] = load_or_zero(from, col + i, row) * scale;
+            transpose(square);
+            UNROLL
+            for (int i = 0; i < LANES; i++) {
+                if (row + i < to.rows)
+                    matrix_store(to, row + i, col, square[i]);
+            }
+        }
+    }
+}
+
+void matrix_add(matrix from, matrix to)
+{
+    for (int row = 0; row < to.rows; row++) {
+        for (int col = 0; col < to.cols; col += LANES)
+            matrix_store(to, row, col, matrix_load(to, row, col) + matrix_load(from, row, col));
+    }
+}
+
+void apply_dropout(const dropout *mask, int first_row, int first_col, matrix piece)
+{
+    const uint32_t key = mask->key, threshold = mask->threshold;
+    for (int row = 0; threshold > 0 && row < piece.rows; row++) {
+        const uint32_t row_key = (uint32_t)index_at(mask->row_keys, first_row + row, 0);
+        float *values = matrix_at(piece, row, 0);
+#pragma omp simd
+        for (int col = 0; col < piece.cols; col++)
+            values[col] = dropout_keeps(row_key, key, first_col + col, threshold) ? values[col] : 0;
+    }
+}

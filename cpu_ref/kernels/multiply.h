@@ -1,0 +1,120 @@
+/* Products of blocks that fit in a core's caches, in three arithmetics: f32, pairs of int16 and
+ * fours of int8. Each keeps a tile of sums in registers, broadcasts from its left factor and loads
+ * whole vectors from its right. */
+#ifndef VULKORA_KERNELS_MULTIPLY_H
+#define VULKORA_KERNELS_MULTIPLY_H
+
+#include "kernels/matrix.h"
+
+enum {
+    DEPTH_LIMIT = 320, /* of a block; a multiple of TILE */
+    TILE_COLS = TILE_VECTORS * LANES,
+};
+
+/* Calls `kernel`(rows, vectors, ...) with both sizes as constants. */
+#define WITH_ROWS(kernel, rows, ...)    \
+    switch (rows) {                     \
+    case 1:                             \
+        kernel(1, __VA_ARGS__);         \
+        break;                          \
+    case 2:                             \
+        kernel(2, __VA_ARGS__);         \
+        break;                          \
+    case 3:                             \
+        kernel(3, __VA_ARGS__);         \
+        break;                          \
+    case 4:                             \
+        kernel(4, __VA_ARGS__);         \
+        break;                          \
+    case 5:                             \
+        kernel(5, __VA_ARGS__);         \
+        break;                          \
+    default:                            \
+        kernel(TILE_ROWS, __VA_ARGS__); \
+    }
+#define WITH_TILE_SIZE(kernel, rows, vectors, ...)         \
+    if ((vectors) >= TILE_VECTORS)                         \
+        WITH_ROWS(kernel, rows, TILE_VECTORS, __VA_ARGS__) \
+    else if ((vectors) == 1)                               \
+        WITH_ROWS(kernel, rows, 1, __VA_ARGS__)            \
+    else if ((vectors) == 2)                               \
+        WITH_ROWS(kernel, rows, 2, __VA_ARGS__)            \
+    else                                                   \
+        WITH_ROWS(kernel, rows, 3, __VA_ARGS__)
+
+/* A left factor in any order. */
+typedef struct {
+    const float *data;
+    size_t row_step, depth_step;
+} strided;
+
+INLINE strided by_rows(matrix m)
+{
+    return (strided){m.data, m.stride, 1};
+}
+
+INLINE strided by_cols(matrix m)
+{
+    return (strided){m.data, 1, m.stride};
+}
+
+/* sums = or += left right, in f32. `right` and `sums` are scratch memory with whole vectors. */
+#define multiply_floats PER_SET(multiply_floats)
+void multiply_floats(strided left, matrix right, matrix sums, bool add);
+
+/* The right factor [depth, cols] of a large product: a weight or a matrix, or its transpose. */
+typedef struct {
+    const tiled_weight *weight;
+    matrix values; /* where there is no weight */
+    bool transposed;
+    int first_col; /* of the product: where the factor's columns start */
+} right_factor;
+
+/* A block of a right factor, TILE columns wide, as one arithmetic reads it. */
+typedef struct {
+    const right_factor *factor;
+    int first_depth, depth; /* `depth` is padded, as the arithmetic's depth_unit asks */
+    int first_col;          /* of the product; a multiple of TILE */
+    span cols;              /* those of the TILE that matter, in whole vectors */
+    int rows;               /* how many will be multiplied by it */
+    alignas(64) float scales[TILE];
+    alignas(64) float strip[DEPTH_LIMIT * LANES];
+    alignas(64) union {
+        float floats[DEPTH_LIMIT * TILE];
+        int32_t pairs[DEPTH_LIMIT / 2 * TILE];
+        uint8_t bytes[DEPTH_LIMIT * TILE];
+    };
+} panel;
+
+/* Decodes the panel's columns [col, col + LANES) into rows `stride` apart. */
+#define decode_strip PER_SET(decode_strip)
+void decode_strip(const panel *self, int col, float *out, size_t stride);
+
+typedef struct {
+    int depth_unit, tile_rows;
+    /* A row of the left factor, for one block, takes this many bytes. */
+    size_t (*row_bytes)(int depth);
+    void (*pack_row)(const float *values, int depth, void *out);
+    /* Fills the panel's arrays from its other fields. */
+    void (*load_panel)(panel *self);
+    /* sums [rows, TILE] += left right, for up to tile_rows packed rows. */
+    void (*multiply)(const void *left, int rows, const panel *right, float *sums);
+} arithmetic;
+
+#define float_arithmetic PER_SET(float_arithmetic)
+#define pair_arithmetic PER_SET(pair_arithmetic)
+#define byte_arithmetic PER_SET(byte_arithmetic)
+extern const arithmetic float_arithmetic, pair_arithmetic;
+extern const arithmetic byte_arithmetic; /* for the transpose of a serving weight only */
+
+/* Fill one row of tiles. */
+#define tile_for_training PER_SET(tile_for_training)
+void tile_for_training(const weight_matrix *source, int tile_row, tiled_weight *out);
+#define tile_for_serving PER_SET(tile_for_serving)
+void tile_for_serving(const weight_matrix *source, int tile_row, tiled_weight *out);
+
+/* Copies the NF4 scales of the tile that starts at that row and column. */
+#define copy_tile_scales PER_SET(copy_tile_scales)
+void copy_tile_scales(const weight_matrix *source, int first_row, int first_col, tiled_weight *out);
+
+#endif

@@ -1,0 +1,158 @@
+/* The primitives of portable.h on AVX2, FMA and F16C. Include simd.h. */
+#ifndef VULKORA_KERNELS_SIMD_AVX2_H
+#define VULKORA_KERNELS_SIMD_AVX2_H
+
+#include <immintrin.h>
+
+#define PER_SET(name) name##_avx2
+
+enum {
+    LANES = 8,
+    TILE_ROWS = 6,
+    TILE_VECTORS = 2,
+    BYTE_TILE_ROWS = 4,
+    HAS_PAIR_PRODUCTS = true,
+    BYTE_BIAS = 0,
+};
+
+typedef float vfloat __attribute__((vector_size(32)));
+typedef int32_t vint __attribute__((vector_size(32)));
+typedef uint32_t vuint __attribute__((vector_size(32)));
+
+INLINE vfloat multiply_add(vfloat a, vfloat b, vfloat c)
+{
+    return _mm256_fmadd_ps(a, b, c);
+}
+
+INLINE vfloat larger(vfloat a, vfloat b)
+{
+    return _mm256_max_ps(a, b);
+}
+
+INLINE vfloat smaller(vfloat a, vfloat b)
+{
+    return _mm256_min_ps(a, b);
+}
+
+INLINE vfloat square_root(vfloat v)
+{
+    return _mm256_sqrt_ps(v);
+}
+
+INLINE float lane_sum(vfloat v)
+{
+    __m128 half = _mm256_castps256_ps128(v) + _mm256_extractf128_ps(v, 1);
+    half += _mm_movehl_ps(half, half);
+    return half[0] + half[1];
+}
+
+INLINE float lane_max(vfloat v)
+{
+    __m128 half = _mm_max_ps(_mm256_castps256_ps128(v), _mm256_extractf128_ps(v, 1));
+    half = _mm_max_ps(half, _mm_movehl_ps(half, half));
+    return MAX(half[0], half[1]);
+}
+
+INLINE vint to_int(vfloat v)
+{
+    return (vint)_mm256_cvtps_epi32(v);
+}
+
+INLINE void transpose(vfloat rows[LANES])
+{
+    vfloat pairs[LANES], fours[LANES];
+    UNROLL
+    for (int i = 0; i < LANES; i += 2) {
+        pairs[i] = _mm256_unpacklo_ps(rows[i], rows[i + 1]);
+        pairs[i + 1] = _mm256_unpackhi_ps(rows[i], rows[i + 1]);
+    }
+    UNROLL
+    for (int i = 0; i < LANES; i += 2) {
+        const int from = i / 4 * 4 + i / 2 % 2;
+        fours[i] = _mm256_shuffle_ps(pairs[from], pairs[from + 2], 0x44);
+        fours[i + 1] = _mm256_shuffle_ps(pairs[from], pairs[from + 2], 0xee);
+    }
+    UNROLL
+    for (int i = 0; i < 4; i++) {
+        rows[i] = _mm256_permute2f128_ps(fours[i], fours[i + 4], 0x20);
+        rows[i + 4] = _mm256_permute2f128_ps(fours[i], fours[i + 4], 0x31);
+    }
+}
+
+INLINE __m256i first_lanes(int count)
+{
+    return (__m256i)((vint){0, 1, 2, 3, 4, 5, 6, 7} < count);
+}
+
+INLINE vfloat load_first(const float *from, int count)
+{
+    return _mm256_maskload_ps(from, first_lanes(count));
+}
+
+INLINE void store_first(float *to, int count, vfloat v)
+{
+    _mm256_maskstore_ps(to, first_lanes(count), v);
+}
+
+INLINE vfloat load_f16(const uint16_t *from)
+{
+    return _mm256_cvtph_ps(_mm_loadu_si128((const void *)from));
+}
+
+INLINE void store_f16(uint16_t *to, vfloat v)
+{
+    _mm_storeu_si128((void *)to, _mm256_cvtps_ph(v, _MM_FROUND_TO_NEAREST_INT));
+}
+
+INLINE vfloat load_bf16(const uint16_t *from)
+{
+    return (vfloat)((vuint)_mm256_cvtepu16_epi32(_mm_loadu_si128((const void *)from)) << 16);
+}
+
+INLINE vfloat load_nf4(const uint8_t *from)
+{
+    uint32_t word;
+    memcpy(&word, from, sizeof word);
+    const vuint codes = (word + (vuint){0}) >> (vuint){4, 0, 12, 8, 20, 16, 28, 24};
+    const __m256 low = _mm256_permutevar8x32_ps(_mm256_loadu_ps(nf4_codes), (__m256i)codes);
+    const __m256 high = _mm256_permutevar8x32_ps(_mm256_loadu_ps(nf4_codes + 8), (__m256i)codes);
+    return _mm256_blendv_ps(low, high, (__m256)(codes << 28));
+}
+
+INLINE __m128i narrow_to_i16(vint v)
+{
+    return _mm_packs_epi32(_mm256_castsi256_si128((__m256i)v),
+                           _mm256_extracti128_si256((__m256i)v, 1));
+}
+
+INLINE void store_i16(int16_t *to, vint v)
+{
+    _mm_storeu_si128((void *)to, narrow_to_i16(v));
+}
+
+INLINE void store_i8(int8_t *to, vint v)
+{
+    const __m128i halves = narrow_to_i16(v);
+    _mm_storel_epi64((void *)to, _mm_packs_epi16(halves, halves));
+}
+
+INLINE vint look_up_bytes(const uint8_t table[16], vint indices)
+{
+    const __m256i entries = _mm256_broadcastsi128_si256(_mm_loadu_si128((const void *)table));
+    return (vint)_mm256_shuffle_epi8(entries, (__m256i)indices);
+}
+
+INLINE vint add_pair_products(vint sums, vint a, vint b)
+{
+    return sums + (vint)_mm256_madd_epi16((__m256i)a, (__m256i)b);
+}
+
+/* One factor of vpmaddubsw is unsigned, so the inputs' signs move to the weights. */
+INLINE vint add_byte_products(vint sums, vint weights, vint inputs)
+{
+    const __m256i pairs = _mm256_maddubs_epi16(_mm256_abs_epi8((__m256i)inputs),
+                                               _mm256_sign_epi8((__m256i)weights, (__m256i)inputs));
+    return add_pair_products(sums, (vint)pairs, (vint)_mm256_set1_epi16(1));
+}
+
+#endif

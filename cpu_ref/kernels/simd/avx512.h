@@ -1,0 +1,140 @@
+/* The primitives of portable.h on AVX-512 with VNNI. Include simd.h. */
+#ifndef VULKORA_KERNELS_SIMD_AVX512_H
+#define VULKORA_KERNELS_SIMD_AVX512_H
+
+#include <immintrin.h>
+
+#define PER_SET(name) name##_avx512
+
+enum {
+    LANES = 16,
+    TILE_ROWS = 6,
+    TILE_VECTORS = 4,
+    BYTE_TILE_ROWS = 6,
+    HAS_PAIR_PRODUCTS = true,
+    BYTE_BIAS = 128, /* one factor of vpdpbusd is unsigned */
+};
+
+typedef float vfloat __attribute__((vector_size(64)));
+typedef int32_t vint __attribute__((vector_size(64)));
+typedef uint32_t vuint __attribute__((vector_size(64)));
+
+INLINE vfloat multiply_add(vfloat a, vfloat b, vfloat c)
+{
+    return _mm512_fmadd_ps(a, b, c);
+}
+
+INLINE vfloat larger(vfloat a, vfloat b)
+{
+    return _mm512_max_ps(a, b);
+}
+
+INLINE vfloat smaller(vfloat a, vfloat b)
+{
+    return _mm512_min_ps(a, b);
+}
+
+INLINE vfloat square_root(vfloat v)
+{
+    return _mm512_sqrt_ps(v);
+}
+
+INLINE float lane_sum(vfloat v)
+{
+    return _mm512_reduce_add_ps(v);
+}
+
+INLINE float lane_max(vfloat v)
+{
+    return _mm512_reduce_max_ps(v);
+}
+
+INLINE vint to_int(vfloat v)
+{
+    return (vint)_mm512_cvtps_epi32(v);
+}
+
+/* Four rounds of interleaving the first half of the rows with the second. */
+INLINE void transpose(vfloat rows[LANES])
+{
+    const __m512i low = _mm512_setr_epi32(0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23);
+    const __m512i high = (__m512i)((vint)low + 8);
+    UNROLL
+    for (int round = 0; round < 4; round++) {
+        vfloat mixed[LANES];
+        UNROLL
+        for (int i = 0; i < LANES; i++)
+            mixed[i] = _mm512_permutex2var_ps(rows[i / 2], i % 2 ? high : low, rows[i / 2 + 8]);
+        UNROLL
+        for (int i = 0; i < LANES; i++)
+            rows[i] = mixed[i];
+    }
+}
+
+INLINE __mmask16 first_lanes(int count)
+{
+    return (__mmask16)((1u << count) - 1);
+}
+
+INLINE vfloat load_first(const float *from, int count)
+{
+    return _mm512_maskz_loadu_ps(first_lanes(count), from);
+}
+
+INLINE void store_first(float *to, int count, vfloat v)
+{
+    _mm512_mask_storeu_ps(to, first_lanes(count), v);
+}
+
+INLINE vfloat load_f16(const uint16_t *from)
+{
+    return _mm512_cvtph_ps(_mm256_loadu_si256((const void *)from));
+}
+
+INLINE void store_f16(uint16_t *to, vfloat v)
+{
+    _mm256_storeu_si256((void *)to, _mm512_cvtps_ph(v, _MM_FROUND_TO_NEAREST_INT));
+}
+
+INLINE vfloat load_bf16(const uint16_t *from)
+{
+    return (vfloat)((vuint)_mm512_cvtepu16_epi32(_mm256_loadu_si256((const void *)from)) << 16);
+}
+
+INLINE vfloat load_nf4(const uint8_t *from)
+{
+    int32_t halves[2];
+    memcpy(&halves[0], from, 4);
+    memcpy(&halves[1], from + 4, 4);
+    const __m512i words = _mm512_mask_set1_epi32(_mm512_set1_epi32(halves[0]), 0xff00, halves[1]);
+    const vuint shifts = {4, 0, 12, 8, 20, 16, 28, 24, 4, 0, 12, 8, 20, 16, 28, 24};
+    return _mm512_permutexvar_ps((__m512i)((vuint)words >> shifts), _mm512_loadu_ps(nf4_codes));
+}
+
+INLINE void store_i16(int16_t *to, vint v)
+{
+    _mm256_storeu_si256((void *)to, _mm512_cvtepi32_epi16((__m512i)v));
+}
+
+INLINE void store_i8(int8_t *to, vint v)
+{
+    _mm_storeu_si128((void *)to, _mm512_cvtepi32_epi8((__m512i)v));
+}
+
+INLINE vint look_up_bytes(const uint8_t table[16], vint indices)
+{
+    const __m512i entries = _mm512_broadcast_i32x4(_mm_loadu_si128((const void *)table));
+    return (vint)_mm512_shuffle_epi8(entries, (__m512i)indices);
+}
+
+INLINE vint add_pair_products(vint sums, vint a, vint b)
+{
+    return (vint)_mm512_dpwssd_epi32((__m512i)sums, (__m512i)a, (__m512i)b);
+}
+
+INLINE vint add_byte_products(vint sums, vint weights, vint inputs)
+{
+    return (vint)_mm512_dpbusd_epi32((__m512i)sums, (__m512i)weights, (__m512i)inputs);
+}
+
+#endif

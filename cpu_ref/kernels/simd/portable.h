@@ -1,0 +1,152 @@
+/* The primitives in plain C on 128-bit vectors, which any processor can run. Include simd.h. */
+#ifndef VULKORA_KERNELS_SIMD_PORTABLE_H
+#define VULKORA_KERNELS_SIMD_PORTABLE_H
+
+/* Gives each build of a function a name of its own. */
+#define PER_SET(name) name##_portable
+
+enum {
+    LANES = 4,
+    /* A product's sums stay in registers for this many rows by this many vectors. */
+    TILE_ROWS = 6,
+    TILE_VECTORS = 2,
+    BYTE_TILE_ROWS = 4,
+    HAS_PAIR_PRODUCTS = false, /* whether add_pair_products is faster than two multiply_adds */
+    BYTE_BIAS = 0,             /* what add_byte_products wants added to each weight */
+};
+
+typedef float vfloat __attribute__((vector_size(16)));
+typedef int32_t vint __attribute__((vector_size(16)));
+typedef uint32_t vuint __attribute__((vector_size(16)));
+
+INLINE vfloat multiply_add(vfloat a, vfloat b, vfloat c)
+{
+    return a * b + c;
+}
+
+/* These two return b where either is NaN. */
+INLINE vfloat larger(vfloat a, vfloat b)
+{
+    const vint first = a > b;
+    return (vfloat)((first & (vint)a) | (~first & (vint)b));
+}
+
+INLINE vfloat smaller(vfloat a, vfloat b)
+{
+    return -larger(-a, -b);
+}
+
+INLINE vfloat square_root(vfloat v)
+{
+    return (vfloat){sqrtf(v[0]), sqrtf(v[1]), sqrtf(v[2]), sqrtf(v[3])};
+}
+
+INLINE float lane_sum(vfloat v)
+{
+    return (v[0] + v[2]) + (v[1] + v[3]);
+}
+
+INLINE float lane_max(vfloat v)
+{
+    return fmaxf(fmaxf(v[0], v[2]), fmaxf(v[1], v[3]));
+}
+
+/* To the nearest, for magnitudes below 2^22. */
+INLINE vint to_int(vfloat v)
+{
+    return (vint)((vuint)(v + 0x1.8p23f) - f32_bits(0x1.8p23f));
+}
+
+INLINE void transpose(vfloat rows[LANES])
+{
+    const vfloat a = rows[0], b = rows[1], c = rows[2], d = rows[3];
+    for (int i = 0; i < LANES; i++)
+        rows[i] = (vfloat){a[i], b[i], c[i], d[i]};
+}
+
+/* The first `count` < LANES floats; the other lanes load as 0. */
+INLINE vfloat load_first(const float *from, int count)
+{
+    vfloat v = {0};
+    memcpy(&v, from, (size_t)count * sizeof *from);
+    return v;
+}
+
+INLINE void store_first(float *to, int count, vfloat v)
+{
+    memcpy(to, &v, (size_t)count * sizeof *to);
+}
+
+INLINE vfloat load_f16(const uint16_t *from)
+{
+    return (vfloat){f16_to_f32(from[0]), f16_to_f32(from[1]), f16_to_f32(from[2]),
+                    f16_to_f32(from[3])};
+}
+
+INLINE void store_f16(uint16_t *to, vfloat v)
+{
+    for (int i = 0; i < LANES; i++)
+        to[i] = f32_to_f16(v[i]);
+}
+
+INLINE vfloat load_bf16(const uint16_t *from)
+{
+    return (vfloat)((vuint){from[0], from[1], from[2], from[3]} << 16);
+}
+
+/* The values of LANES NF4 codes. */
+INLINE vfloat load_nf4(const uint8_t *from)
+{
+    return (vfloat){nf4_codes[from[0] >> 4], nf4_codes[from[0] & 15], nf4_codes[from[1] >> 4],
+                    nf4_codes[from[1] & 15]};
+}
+
+/* These two store lanes that fit the narrower type. */
+INLINE void store_i16(int16_t *to, vint v)
+{
+    for (int i = 0; i < LANES; i++)
+        to[i] = (int16_t)v[i];
+}
+
+INLINE void store_i8(int8_t *to, vint v)
+{
+    for (int i = 0; i < LANES; i++)
+        to[i] = (int8_t)v[i];
+}
+
+/* Replaces each byte, which is below 16, by that entry of the table. */
+INLINE vint look_up_bytes(const uint8_t table[16], vint indices)
+{
+    uint8_t bytes[16];
+    memcpy(bytes, &indices, sizeof bytes);
+    for (int i = 0; i < 16; i++)
+        bytes[i] = table[bytes[i]];
+    memcpy(&indices, bytes, sizeof bytes);
+    return indices;
+}
+
+/* The signed `bits`-bit field of each lane that starts at bit `first`. */
+INLINE vint signed_field(vint v, int first, int bits)
+{
+    return (vint)((vuint)v << (32 - first - bits)) >> (32 - bits);
+}
+
+/* sums + the dot product of the two int16 in each lane. */
+INLINE vint add_pair_products(vint sums, vint a, vint b)
+{
+    return sums + signed_field(a, 0, 16) * signed_field(b, 0, 16) + (a >> 16) * (b >> 16);
+}
+
+/* sums + the dot product of the four bytes in each lane, which lie within +-127 before the bias. */
+INLINE vint add_byte_products(vint sums, vint weights, vint inputs)
+{
+    /* Shifting 16-bit halves is cheap everywhere, and so is multiplying them. */
+    typedef int16_t halves __attribute__((vector_size(16)));
+    typedef uint16_t unsigned_halves __attribute__((vector_size(16)));
+    const halves low = ((halves)((unsigned_halves)weights << 8) >> 8) *
+                       ((halves)((unsigned_halves)inputs << 8) >> 8);
+    const vint pairs = (vint)(low + ((halves)weights >> 8) * ((halves)inputs >> 8));
+    return sums + signed_field(pairs, 0, 16) + (pairs >> 16);
+}
+
+#endif

@@ -1,0 +1,1 @@
+vulkora_test(test_kernels LINKS op_cases vulkora_kernels)
