@@ -46,6 +46,7 @@ add_subdirectory(trainer/text)
 # Level 3
 add_subdirectory(trainer/formats)
 # Level 4
+add_subdirectory(datasets)
 add_subdirectory(cpu_ref/kernels)
 add_subdirectory(cpu_ref/reference)
 # Level 5

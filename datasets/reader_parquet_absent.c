@@ -1,0 +1,13 @@
+/* Takes the place of reader_parquet.c in a build without DuckDB. */
+#include "datasets/reader.h"
+
+status parquet_reader_open(const char *path, const dataset_settings *entry, row_reader **out,
+                           error *err)
+{
+    (void)path;
+    (void)entry;
+    *out = NULL;
+    return error_set(err, ERR_UNSUPPORTED,
+                     "this build reads no Parquet; install DuckDB's C library (libduckdb-devel) "
+                     "and build again, or convert the file to JSON Lines");
+}
