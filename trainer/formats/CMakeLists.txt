@@ -1,7 +1,9 @@
 pkg_check_modules(PCRE2 REQUIRED IMPORTED_TARGET libpcre2-8)
+pkg_check_modules(CURL REQUIRED IMPORTED_TARGET libcurl)
+pkg_check_modules(CRYPTO REQUIRED IMPORTED_TARGET libcrypto)
 
 vulkora_library(formats
-    SOURCES peft.c peft_config.c safetensors.c safetensors_file.c safetensors_write.c shards.c
-            stored_types.c
-            weights.c
-    LINKS vulkora_ops PkgConfig::PCRE2)
+    SOURCES hub_cache.c hub_fetch.c hub_http.c hub_list.c hub_model.c hub_repo.c hub_settings.c
+            peft.c peft_config.c safetensors.c safetensors_file.c safetensors_write.c shards.c
+            stored_types.c weights.c
+    LINKS vulkora_ops PkgConfig::CRYPTO PkgConfig::CURL PkgConfig::PCRE2)

@@ -1,0 +1,292 @@
+#include "base/numbers.h"
+#include "base/random.h"
+#include "formats/hub.h"
+#include "formats/mock_hub.h"
+#include "support/support.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+#define MODEL "owner/model"
+#define NEWER_COMMIT "fedcba9876543210fedcba9876543210fedcba98"
+
+static char weights[100000];
+static hub_model model;
+
+static void add_text(const char *repo, const char *name, const char *text)
+{
+    mock_hub_add(repo, name, text, strlen(text), false);
+}
+
+static int set_up(void **state)
+{
+    (void)state;
+    random_stream random = {.seed = 1};
+    for (size_t i = 0; i < sizeof weights; i++)
+        weights[i] = (char)random_bits(&random);
+    mock_hub_reset();
+    add_text(MODEL, "config.json", "{}\n");
+    add_text(MODEL, "tokenizer.json", "");
+    add_text(MODEL, "pytorch_model.bin", "never wanted");
+    mock_hub_add(MODEL, "model.safetensors", weights, sizeof weights, true);
+    return 0;
+}
+
+static file_path joined(const char *folder, const char *name)
+{
+    file_path path;
+    assert_ok(path_format(&path, &test_error, "%s/%s", folder, name));
+    return path;
+}
+
+static bool model_has(const char *name)
+{
+    return path_is_file(joined(model.folder.text, name).text);
+}
+
+static void assert_holds(const char *path, const void *bytes, size_t size)
+{
+    mapped_file file;
+    assert_ok(file_map(path, &file, &test_error));
+    assert_int_equal(file.size, size);
+    assert_memory_equal(file.data, bytes, size);
+    file_unmap(&file);
+}
+
+static status fetch_model(const char *id)
+{
+    TRY(hub_model_open(id, NULL, &model, &test_error));
+    return hub_model_fetch_weights(&model, &test_error);
+}
+
+static void assert_model_comes_whole(void)
+{
+    assert_ok(fetch_model(MODEL));
+    assert_holds(joined(model.folder.text, "model.safetensors").text, weights, sizeof weights);
+}
+
+static void a_model_comes_in_two_stages_into_the_standard_layout(void **state)
+{
+    (void)state;
+    assert_ok(hub_model_open(MODEL, NULL, &model, &test_error));
+    assert_true(model_has("config.json") && model_has("tokenizer.json"));
+    assert_int_equal(mock_hub.large_bytes_sent, 0);
+    assert_model_comes_whole();
+    assert_false(model_has("pytorch_model.bin"));
+
+    const file_path repo = joined(getenv("HF_HOME"), "hub/models--owner--model");
+    assert_string_equal(model.folder.text, joined(repo.text, "snapshots/" MOCK_COMMIT).text);
+    assert_holds(joined(repo.text, "refs/main").text, MOCK_COMMIT, strlen(MOCK_COMMIT));
+    char target[128] = "";
+    assert_true(readlink(joined(model.folder.text, "config.json").text, target, 127) > 0);
+    /* As `git hash-object` gives it. */
+    assert_string_equal(target, "../../blobs/0967ef424bce6791893e9a57bb952f80fd536e93");
+}
+
+static void what_is_cached_is_not_fetched_again(void **state)
+{
+    (void)state;
+    assert_model_comes_whole();
+    mock_hub.requests = 0;
+    assert_model_comes_whole();
+    assert_int_equal(mock_hub.requests, 2); /* config.json's headers, and its redirect */
+
+    mock_hub.commit = NEWER_COMMIT;
+    assert_model_comes_whole();
+    assert_string_equal(model.commit, NEWER_COMMIT);
+    assert_int_equal(mock_hub.large_bytes_sent, sizeof weights);
+}
+
+static void the_cache_serves_when_the_hub_cannot(void **state)
+{
+    (void)state;
+    setenv("HF_HUB_OFFLINE", "1", 1);
+    assert_refused(fetch_model(MODEL), "not in the cache");
+    assert_int_equal(mock_hub.requests, 0);
+    unsetenv("HF_HUB_OFFLINE");
+    assert_ok(hub_model_open(MODEL, NULL, &model, &test_error));
+    setenv("HF_HUB_OFFLINE", "True", 1);
+    assert_refused(fetch_model(MODEL), "the weights of owner/model are not in the cache");
+    unsetenv("HF_HUB_OFFLINE");
+    assert_model_comes_whole();
+
+    mock_hub.hang_up = true;
+    assert_model_comes_whole();
+    assert_ok(hub_model_open(MODEL, MOCK_COMMIT, &model, &test_error));
+    assert_refused(fetch_model("owner/other"), "cannot get owner/other (main) from the Hub");
+    mock_hub = (mock_hub_state){.commit = MOCK_COMMIT, .server_errors = 1};
+    assert_model_comes_whole();
+}
+
+static void a_broken_download_continues_where_it_stopped(void **state)
+{
+    (void)state;
+    mock_hub.server_errors = 1;
+    mock_hub.cut_after = sizeof weights / 10;
+    mock_hub.bodies_allowed = 4;
+    assert_refused(fetch_model(MODEL), "run again to continue");
+    assert_false(model_has("model.safetensors"));
+    mock_hub.hang_up = false;
+    assert_model_comes_whole();
+    assert_int_equal(mock_hub.large_bytes_sent, sizeof weights);
+}
+
+static void leave_a_part(void)
+{
+    mock_hub.cut_after = sizeof weights / 2;
+    mock_hub.bodies_allowed = 1;
+    assert_refused(fetch_model(MODEL), "cannot download model.safetensors");
+    mock_hub = (mock_hub_state){.commit = MOCK_COMMIT};
+}
+
+static void a_server_without_ranges_starts_again(void **state)
+{
+    (void)state;
+    leave_a_part();
+    mock_hub.ignore_ranges = true;
+    assert_model_comes_whole();
+    assert_int_equal(mock_hub.large_bytes_sent, sizeof weights);
+}
+
+static void damaged_contents_never_enter_the_cache(void **state)
+{
+    (void)state;
+    mock_hub.corrupt = true;
+    assert_refused(fetch_model(MODEL), "does not match its hash");
+    assert_false(model_has("model.safetensors"));
+    leave_a_part();
+    assert_model_comes_whole();
+
+    add_text("owner/forged", "config.json", "{}");
+    mock_hub.forged_etag = MOCK_COMMIT;
+    assert_refused(fetch_model("owner/forged"), "does not match its hash");
+}
+
+static void the_token_goes_to_the_hub_alone(void **state)
+{
+    (void)state;
+    mock_hub.required_token = "hf_made_up";
+    assert_refused(fetch_model(MODEL), "gated; accept its terms on its Hub page, and set HF_TOKEN");
+    setenv("HF_TOKEN", "hf_made_up\r\nX-Other: header", 1);
+    assert_refused(fetch_model(MODEL), "HF_TOKEN must hold");
+    assert_null(strstr(test_error.message, "hf_made_up"));
+    setenv("HF_TOKEN", "hf_made_up", 1);
+    assert_ok(hub_model_open(MODEL, NULL, &model, &test_error));
+
+    unsetenv("HF_TOKEN");
+    const char *saved = "hf_made_up\r\n";
+    assert_ok(
+        file_write(joined(getenv("HF_HOME"), "token").text, saved, strlen(saved), &test_error));
+    assert_model_comes_whole();
+    assert_true(mock_hub.tokens_at_hub > 0);
+    assert_int_equal(mock_hub.tokens_at_storage, 0);
+}
+
+static void shards_come_through_their_index(void **state)
+{
+    (void)state;
+    add_text("owner/big", "config.json", "{}");
+    assert_refused(fetch_model("owner/big"), "with safetensors weights");
+    mock_hub.commit = NEWER_COMMIT;
+    add_text("owner/big", "model.safetensors.index.json",
+             "{\"weight_map\": {\"a\": \"one\", \"b\": \"two\", \"c\": \"one\"}}");
+    mock_hub_add("owner/big", "one", weights, 10, true);
+    mock_hub_add("owner/big", "two", weights, 20, true);
+    assert_ok(fetch_model("owner/big"));
+    assert_true(model_has("one") && model_has("two"));
+    assert_int_equal(mock_hub.large_bytes_sent, 30);
+}
+
+static void a_dataset_is_listed_and_fetched(void **state)
+{
+    (void)state;
+    add_text("datasets/owner/set", "z.jsonl", "{}");
+    add_text("datasets/owner/set", "README.md", "");
+    mock_hub_add("datasets/owner/set", "data/a b#1%é.parquet", weights, 50, true);
+    for (int offline = 0; offline < 2; offline++) {
+        mock_hub.hang_up = offline;
+        hub_repo *repo;
+        assert_ok(hub_repo_open(HUB_DATASET, "owner/set", "refs/pr/1", &repo, &test_error));
+        const char *const *names;
+        size_t count;
+        assert_ok(hub_repo_list(repo, &names, &count, &test_error));
+        assert_int_equal(count, 3);
+        file_path path;
+        assert_ok(hub_repo_fetch(repo, names[1], &path, &test_error));
+        assert_true(path_has_suffix(path.text, "/data/a b#1%é.parquet"));
+        assert_holds(path.text, weights, 50);
+        assert_refused(hub_repo_fetch(repo, "absent", &path, &test_error),
+                       offline ? "not in the cache" : "has no file absent");
+        hub_repo_close(repo);
+    }
+}
+
+static void names_from_the_server_stay_in_the_cache(void **state)
+{
+    (void)state;
+    mock_hub.commit = "../../../../escaped";
+    assert_refused(fetch_model(MODEL), "names no commit");
+    mock_hub.commit = MOCK_COMMIT;
+    mock_hub.forged_etag = "../../../escaped";
+    assert_refused(fetch_model(MODEL), "no usable ETag");
+    mock_hub.forged_etag = NULL;
+
+    char local[256];
+    snprintf(local, sizeof local, "file://%s", scratch_path("local"));
+    mock_hub.forged_redirect = local;
+    assert_refused(fetch_model(MODEL), "not HTTPS");
+
+    add_text("owner/bad", "config.json", "{}");
+    add_text("owner/bad", "model.safetensors.index.json", "{\"weight_map\": {\"a\": \"../x\"}}");
+    assert_refused(fetch_model("owner/bad"), "inside the model's folder");
+
+    add_text("datasets/owner/set", "../../escaped", "");
+    hub_repo *repo;
+    assert_ok(hub_repo_open(HUB_DATASET, "owner/set", NULL, &repo, &test_error));
+    const char *const *names;
+    size_t count;
+    assert_refused(hub_repo_list(repo, &names, &count, &test_error), "leads outside");
+    file_path path;
+    assert_refused(hub_repo_fetch(repo, "../../escaped", &path, &test_error), "leads outside");
+    hub_repo_close(repo);
+}
+
+static void wrong_names_are_explained(void **state)
+{
+    (void)state;
+    assert_refused(fetch_model("owner/modle"), "check the spelling");
+    assert_refused(fetch_model("./no/such/folder"), "is no folder");
+    assert_refused(fetch_model(scratch_file("here/config.json", "{}")), "name the model's folder");
+    assert_refused(hub_model_open(MODEL, "absent", &model, &test_error), "no such branch");
+    assert_refused(hub_model_open(MODEL, "../x", &model, &test_error), "not a branch");
+    add_text("owner/adapter", "adapter_config.json", "{}");
+    assert_refused(fetch_model("owner/adapter"), "has no file config.json");
+
+    mock_hub.requests = 0;
+    assert_ok(fetch_model(scratch_path("here")));
+    assert_string_equal(model.folder.text, scratch_path("here"));
+    assert_int_equal(mock_hub.requests, 0);
+
+    assert_true(hub_is_repo_id("gpt2") && hub_is_repo_id("Qwen/Qwen2.5-0.5B"));
+    const char *others[] = {"", "/a", "a/", "a/b/c", "../a", "a/..", "a b", "a--b/c", "a/b?c"};
+    for (size_t i = 0; i < COUNT_OF(others); i++)
+        assert_false(hub_is_repo_id(others[i]));
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test_setup(a_model_comes_in_two_stages_into_the_standard_layout, set_up),
+        cmocka_unit_test_setup(what_is_cached_is_not_fetched_again, set_up),
+        cmocka_unit_test_setup(the_cache_serves_when_the_hub_cannot, set_up),
+        cmocka_unit_test_setup(a_broken_download_continues_where_it_stopped, set_up),
+        cmocka_unit_test_setup(a_server_without_ranges_starts_again, set_up),
+        cmocka_unit_test_setup(damaged_contents_never_enter_the_cache, set_up),
+        cmocka_unit_test_setup(the_token_goes_to_the_hub_alone, set_up),
+        cmocka_unit_test_setup(shards_come_through_their_index, set_up),
+        cmocka_unit_test_setup(a_dataset_is_listed_and_fetched, set_up),
+        cmocka_unit_test_setup(names_from_the_server_stay_in_the_cache, set_up),
+        cmocka_unit_test_setup(wrong_names_are_explained, set_up),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
