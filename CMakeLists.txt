@@ -48,8 +48,10 @@ add_subdirectory(trainer/formats)
 # Level 4
 add_subdirectory(datasets)
 add_subdirectory(cpu_ref/kernels)
+add_subdirectory(trainer/model)
 add_subdirectory(cpu_ref/reference)
 # Level 5
+add_subdirectory(cpu_ref/infer)
 add_subdirectory(trainer/train)
 # Level 6
 

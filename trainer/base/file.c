@@ -10,8 +10,10 @@
 #include <stdarg.h>
 #include <stdlib.h>
 #include <strings.h>
+#include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 #define io_error(err, verb, path) \
@@ -139,6 +141,32 @@ status path_replace(const char *from, const char *to, error *err)
         close(folder);
     }
     return OK;
+}
+
+size_t folder_free_bytes(const char *path)
+{
+    struct statvfs info;
+    const bool known = statvfs(path, &info) == 0 && info.f_blocks > 0;
+    return known ? (size_t)info.f_bavail * info.f_frsize : SIZE_MAX;
+}
+
+status folder_try_lock(const char *path, folder_lock *out, error *err)
+{
+    *out = (folder_lock){.descriptor = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC)};
+    if (out->descriptor < 0)
+        return io_error(err, "open", path);
+    /* A file system that has no locks must not stop the work. */
+    out->held = flock(out->descriptor, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK;
+    if (!out->held)
+        close(out->descriptor);
+    return OK;
+}
+
+void folder_unlock(folder_lock *lock)
+{
+    if (lock->held)
+        close(lock->descriptor);
+    lock->held = false;
 }
 
 status file_map(const char *path, mapped_file *out, error *err)

@@ -30,6 +30,19 @@ status path_remove(const char *path, error *err);
 /* Renames `from` over `to`, and makes that survive a power cut. */
 status path_replace(const char *from, const char *to, error *err);
 
+/* The bytes that can still be written in a folder; SIZE_MAX where that is unknown. */
+size_t folder_free_bytes(const char *path);
+
+/* Keeps other processes from locking the folder, until it is unlocked or this one ends. */
+typedef struct {
+    bool held;
+    int descriptor;
+} folder_lock;
+
+/* Leaves `out->held` false where another process has the lock. */
+status folder_try_lock(const char *path, folder_lock *out, error *err);
+void folder_unlock(folder_lock *lock);
+
 typedef struct {
     const unsigned char *data; /* read-only; never NULL once mapped */
     size_t size;

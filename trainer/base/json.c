@@ -3,6 +3,8 @@
 #include "base/file.h"
 #include "base/numbers.h"
 
+#include <stdlib.h>
+
 /* The largest such files are tokenizers, of some tens of megabytes. */
 #define JSON_FILE_LIMIT (256 * MIB)
 
@@ -47,4 +49,14 @@ json_t *json_member(const json_t *object, const char *key)
 {
     json_t *value = json_object_get(object, key);
     return json_is_null(value) ? NULL : value;
+}
+
+json_t *json_from_hash(uint64_t hash)
+{
+    return json_sprintf("%016llx", (unsigned long long)hash);
+}
+
+uint64_t json_to_hash(const json_t *value)
+{
+    return json_is_string(value) ? strtoull(json_string_value(value), NULL, 16) : 0;
 }

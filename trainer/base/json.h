@@ -5,6 +5,7 @@
 #include "base/error.h"
 
 #include <jansson.h>
+#include <stdint.h>
 
 /* Reads a file that holds one object. The caller releases it with json_decref. */
 status json_read_object(const char *path, json_t **out, error *err);
@@ -14,5 +15,9 @@ status json_write_file(const char *path, const json_t *value, error *err);
 
 /* The member, or NULL when it is absent or null. */
 json_t *json_member(const json_t *object, const char *key);
+
+/* 64 bits as hexadecimal text, since JSON's numbers cannot hold them. Anything else reads as 0. */
+json_t *json_from_hash(uint64_t hash);
+uint64_t json_to_hash(const json_t *value);
 
 #endif

@@ -3,6 +3,7 @@
 #include "base/numbers.h"
 
 #include <omp.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
@@ -63,6 +64,36 @@ size_t system_peak_resident_bytes(void)
 {
     struct rusage usage;
     return getrusage(RUSAGE_SELF, &usage) == 0 ? (size_t)usage.ru_maxrss * 1024 : 0;
+}
+
+static const int deferred_signals[] = {SIGINT, SIGTERM};
+static struct sigaction earlier_actions[COUNT_OF(deferred_signals)];
+static volatile sig_atomic_t interrupted;
+
+static void note_interrupt(int signal_number)
+{
+    (void)signal_number;
+    interrupted = 1;
+}
+
+void interrupts_defer(void)
+{
+    const struct sigaction action = {.sa_handler = note_interrupt,
+                                     .sa_flags = (int)(SA_RESETHAND | SA_RESTART)};
+    interrupted = 0;
+    for (size_t i = 0; i < COUNT_OF(deferred_signals); i++)
+        sigaction(deferred_signals[i], &action, &earlier_actions[i]);
+}
+
+void interrupts_restore(void)
+{
+    for (size_t i = 0; i < COUNT_OF(deferred_signals); i++)
+        sigaction(deferred_signals[i], &earlier_actions[i], NULL);
+}
+
+bool interrupt_requested(void)
+{
+    return interrupted;
 }
 
 void *pages_alloc(size_t size)

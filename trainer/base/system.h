@@ -20,6 +20,12 @@ size_t system_available_bytes(void);
 /* The most memory that this process has held so far. */
 size_t system_peak_resident_bytes(void);
 
+/* From now on, Ctrl-C and SIGTERM only make interrupt_requested true. The same signal again ends
+ * the process. */
+void interrupts_defer(void);
+void interrupts_restore(void);
+bool interrupt_requested(void);
+
 /* Zeroed, page-aligned memory for large arrays, or NULL. Pages cost nothing until touched. */
 void *pages_alloc(size_t size);
 void pages_free(void *pages, size_t size);

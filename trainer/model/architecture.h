@@ -1,0 +1,66 @@
+/* A model's shape and mathematics, from its config.json and its family's row. */
+#ifndef VULKORA_MODEL_ARCHITECTURE_H
+#define VULKORA_MODEL_ARCHITECTURE_H
+
+#include "model/family.h"
+#include "model/rotary.h"
+#include "ops/op.h"
+#include "ops/weight.h"
+
+enum {
+    LAYER_LIMIT = 256,
+    STOP_TOKEN_LIMIT = 32
+};
+
+typedef struct {
+    head_layout heads;
+    int mlp_width;
+    bool qk_norm;
+    bool biased[MATMUL_COUNT];
+} layer_spec;
+
+typedef struct {
+    int32_t ids[STOP_TOKEN_LIMIT];
+    int count;
+} stop_tokens;
+
+typedef struct {
+    const module_names *names;
+    const char *model_type;
+    int hidden, vocabulary, context_limit;
+    float norm_epsilon;
+    bool tied_head;
+    weight_format declared_format; /* for planning and random weights; real ones say their own */
+    rotary_spec rotary;
+    stop_tokens stops;
+    int layer_count;
+    layer_spec layers[LAYER_LIMIT];
+} architecture;
+
+/* `path` is a config.json, or a model's folder, whose generation_config.json adds stop tokens.
+ * A setting that would change the mathematics, and is not implemented, is an error. */
+status architecture_read(const char *path, architecture *out, error *err);
+status architecture_from_json(const json_t *config, architecture *out, error *err);
+
+/* Ignores repeats and negative ids. */
+void stop_tokens_add(stop_tokens *self, int32_t id);
+bool stop_tokens_have(const stop_tokens *self, int32_t id);
+
+typedef struct {
+    int out, in;
+} matrix_size;
+
+/* A projection as its file has it. */
+matrix_size projection_size(const architecture *self, int layer, projection which);
+
+/* A matmul as ops see it: its projections stacked, each padded to WIDTH_UNIT. */
+matrix_size matmul_size(const architecture *self, int layer, matmul_kind kind);
+
+typedef struct {
+    char text[160];
+} module_path;
+
+/* "model.layers.3.self_attn.q_proj". A negative layer leaves `module` as it is. */
+module_path module_path_of(const architecture *self, int layer, const char *module);
+
+#endif

@@ -1,0 +1,56 @@
+/* The model families, as data: what each one's config leaves unsaid, and its tensors' names. */
+#ifndef VULKORA_MODEL_FAMILY_H
+#define VULKORA_MODEL_FAMILY_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+typedef enum {
+    PROJECTION_Q,
+    PROJECTION_K,
+    PROJECTION_V,
+    PROJECTION_O,
+    PROJECTION_GATE,
+    PROJECTION_UP,
+    PROJECTION_DOWN,
+    PROJECTION_COUNT
+} projection;
+
+/* Projections with one input are joined into one matmul. In running order. */
+typedef enum {
+    MATMUL_QKV,
+    MATMUL_O,
+    MATMUL_GATE_UP,
+    MATMUL_DOWN,
+    MATMUL_COUNT
+} matmul_kind;
+
+/* The projections [first, end) of each matmul. */
+typedef struct {
+    projection first, end;
+} projection_range;
+
+extern const projection_range matmul_projections[MATMUL_COUNT];
+
+/* Module paths. Those of a layer follow "LAYERS.N.". */
+typedef struct {
+    const char *embedding, *layers, *final_norm, *head;
+    const char *attention_norm, *mlp_norm, *q_norm, *k_norm;
+    const char *projections[PROJECTION_COUNT];
+} module_names;
+
+typedef struct {
+    const char *model_type;
+    const module_names *names;
+    bool qk_norm;
+    bool always_biased[MATMUL_COUNT];
+    const char *bias_keys[MATMUL_COUNT]; /* the config key that gives a matmul a bias */
+    const char *sliding_key;             /* the config key that turns sliding windows on */
+    /* transformers' defaults. 0: hidden_size / heads, and as many as the query heads. */
+    int head_size, kv_heads, context_limit;
+} family;
+
+extern const family families[];
+extern const size_t family_count;
+
+#endif

@@ -1,0 +1,80 @@
+#include "train/run_record.h"
+
+#include "base/file.h"
+#include "base/json.h"
+
+status run_record_write(const run_record *self, const char *folder, error *err)
+{
+    file_path path;
+    TRY(path_format(&path, err, "%s/" RUN_RECORD_FILE, folder));
+    json_t *stops = json_array();
+    for (int i = 0; i < self->stops.count; i++)
+        json_array_append_new(stops, json_integer(self->stops.ids[i]));
+    json_t *record = json_pack(
+        "{s:i, s:{s:o, s:o, s:o}, s:b, s:o, s:s?, s:s?, s:s?, s:O}", "format_version",
+        RUN_FORMAT_VERSION, "fingerprints", "weights", json_from_hash(self->weights), "training",
+        json_from_hash(self->training), "validation", json_from_hash(self->validation), "quantized",
+        self->quantized, "stop_tokens", stops, "chat_template", self->chat_template, "bos_token",
+        self->bos_token, "eos_token", self->eos_token, "config", self->config);
+    const status st = json_write_file(path.text, record, err);
+    json_decref(record);
+    return st;
+}
+
+status run_record_read(const char *folder, run_record *out, error *err)
+{
+    *out = (run_record){0};
+    file_path path;
+    json_t *record;
+    TRY(path_format(&path, err, "%s/" RUN_RECORD_FILE, folder));
+    if (!path_is_file(path.text))
+        return OK;
+    TRY(json_read_object(path.text, &record, err));
+    const json_int_t version = json_integer_value(json_member(record, "format_version"));
+    if (version != RUN_FORMAT_VERSION || !json_is_object(json_member(record, "config"))) {
+        json_decref(record);
+        if (version > RUN_FORMAT_VERSION)
+            return error_set(err, ERR_UNSUPPORTED,
+                             "%s has format version %lld, from a newer Vulkora; upgrade to read it",
+                             path.text, (long long)version);
+        return error_set(err, ERR_INPUT, "%s is not a Vulkora run's record; move it away",
+                         path.text);
+    }
+    const json_t *hashes = json_member(record, "fingerprints");
+    const json_t *stops = json_member(record, "stop_tokens");
+    *out = (run_record){.weights = json_to_hash(json_member(hashes, "weights")),
+                        .training = json_to_hash(json_member(hashes, "training")),
+                        .validation = json_to_hash(json_member(hashes, "validation")),
+                        .quantized = json_is_true(json_member(record, "quantized")),
+                        .chat_template = json_string_value(json_member(record, "chat_template")),
+                        .bos_token = json_string_value(json_member(record, "bos_token")),
+                        .eos_token = json_string_value(json_member(record, "eos_token")),
+                        .config = json_member(record, "config"),
+                        .source = record};
+    for (size_t i = 0; i < json_array_size(stops); i++)
+        stop_tokens_add(&out->stops, (int32_t)json_integer_value(json_array_get(stops, i)));
+    return OK;
+}
+
+void run_record_free(run_record *self)
+{
+    json_decref(self->source);
+    *self = (run_record){0};
+}
+
+status run_record_check_unchanged(const run_record *saved, const run_record *now,
+                                  const train_config *config, error *err)
+{
+    TRY(config_check_unchanged(config, saved->config, err));
+    const char *changed = saved->weights != now->weights     ? "the weights of base_model have"
+                          : saved->training != now->training ? "the data in datasets has"
+                          : saved->validation != now->validation
+                              ? "the validation data (test_datasets) has"
+                              : NULL;
+    if (changed)
+        return error_set(err, ERR_INPUT,
+                         "%s changed since the run began; restore that to resume, or choose "
+                         "another output_dir",
+                         changed);
+    return OK;
+}

@@ -1,0 +1,34 @@
+/* run.json: what a run, or one of its checkpoints, was trained on and how it is to be served. */
+#ifndef VULKORA_TRAIN_RUN_RECORD_H
+#define VULKORA_TRAIN_RUN_RECORD_H
+
+#include "model/architecture.h"
+#include "train/config.h"
+
+#define RUN_RECORD_FILE "run.json"
+
+enum {
+    RUN_FORMAT_VERSION = 1 /* of the record and of checkpoints */
+};
+
+typedef struct {
+    uint64_t weights, training, validation; /* fingerprints */
+    bool quantized;
+    stop_tokens stops;
+    const char *chat_template; /* the source of one that replaced the model's own, or NULL */
+    const char *bos_token, *eos_token; /* likewise */
+    json_t *config;                    /* from config_to_json */
+    json_t *source;                    /* owns the above, once read */
+} run_record;
+
+status run_record_write(const run_record *self, const char *folder, error *err);
+
+/* A folder without a record gives OK and a NULL `out->source`. */
+status run_record_read(const char *folder, run_record *out, error *err);
+void run_record_free(run_record *self);
+
+/* Fails, naming what changed, unless `now` would continue what `saved` began. */
+status run_record_check_unchanged(const run_record *saved, const run_record *now,
+                                  const train_config *config, error *err);
+
+#endif
