@@ -9,7 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define TINY FIXTURES "/tokenizer"
+#define TINY FIXTURES "/models/qwen3"
 #define BYTE_LEVEL "'pre_tokenizer': {'type': 'ByteLevel', 'use_regex': false}"
 #define ABC "'vocab': {'a': 0, 'b': 1, 'c': 2, 'ab': 3, 'bc': 4, 'abc': 5, '\\u0120': 6, '?': 7}"
 #define ABC_MODEL "'model': {" ABC ", 'merges': ['b c', ['a', 'b']]}"
@@ -77,7 +77,7 @@ static void ids_equal_those_of_the_tokenizers_library(void **state)
     (void)state;
     assert_ok(open_folder(TINY, NULL));
     json_t *file;
-    assert_ok(json_read_object(TINY "/expected.json", &file, &test_error));
+    assert_ok(json_read_object(TINY "/expected_ids.json", &file, &test_error));
     const json_t *cases = json_member(file, "cases");
     assert_true(json_array_size(cases) > 0);
     for (size_t i = 0; i < json_array_size(cases); i++) {
