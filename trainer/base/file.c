@@ -143,6 +143,24 @@ status path_replace(const char *from, const char *to, error *err)
     return OK;
 }
 
+status cache_path(const char *name, file_path *out, error *err)
+{
+    static const struct {
+        const char *variable, *below;
+    } places[] = {
+        {"VULKORA_CACHE", ""}, {"XDG_CACHE_HOME", "/vulkora"}, {"HOME", "/.cache/vulkora"}};
+    for (size_t i = 0; i < sizeof places / sizeof *places; i++) {
+        const char *root = getenv(places[i].variable);
+        if (!root || !*root)
+            continue;
+        file_path folder;
+        TRY(path_format(&folder, err, "%s%s", root, places[i].below));
+        TRY(folder_create(folder.text, err));
+        return path_format(out, err, "%s/%s", folder.text, name);
+    }
+    return error_set(err, ERR_IO, "there is no cache folder; name one in VULKORA_CACHE");
+}
+
 size_t folder_free_bytes(const char *path)
 {
     struct statvfs info;

@@ -30,6 +30,10 @@ status path_remove(const char *path, error *err);
 /* Renames `from` over `to`, and makes that survive a power cut. */
 status path_replace(const char *from, const char *to, error *err);
 
+/* The path of a file in this program's cache folder, which is created: VULKORA_CACHE, or else
+ * vulkora/ in the user's cache. All that is kept there can be made again. */
+status cache_path(const char *name, file_path *out, error *err);
+
 /* The bytes that can still be written in a folder; SIZE_MAX where that is unknown. */
 size_t folder_free_bytes(const char *path);
 
