@@ -30,6 +30,6 @@ typedef struct {
 /* Writes the page into the run's folder, whole or not at all. The curves come from its
  * metrics.jsonl and the settings from its resolved config; a section whose source is absent, as in
  * an adapter from another trainer, is left out. */
-status report_write(const char *run_folder, const report_findings *findings, error *err);
+status report_write(const char *folder, const report_findings *findings, error *err);
 
 #endif

@@ -12,7 +12,7 @@ typedef struct {
 
 /* Starts an empty file in place of an earlier run's, so a resumed run adds its earlier lines first.
  * Close it whatever the status. */
-status tensorboard_open(const char *run_folder, tensorboard_log *out, error *err);
+status tensorboard_open(const char *run, tensorboard_log *out, error *err);
 
 /* Adds an event for each line, and flushes, so that a running TensorBoard sees it. */
 status tensorboard_add(tensorboard_log *self, const char *metrics_lines, error *err);

@@ -1,0 +1,1 @@
+vulkora_test(test_report LINKS vulkora_train)
