@@ -55,9 +55,12 @@ static status begin_step(batch_source *source, int64_t step, step_summary *out, 
         int32_t *ids = self->ids + out->tokens;
         int32_t *labels = self->labels + out->tokens;
         TRY(token_store_read(self->store, entry, ids, labels, err));
-        self->paths[i] = (forest_path){.rows = entry.rows, .tokens = ids, .next = labels + 1};
+        int rows = entry.length - 1;
+        while (labels[rows] == NO_LOSS)
+            rows--;
+        self->paths[i] = (forest_path){.rows = rows, .tokens = ids, .next = labels + 1};
         out->tokens += entry.length;
-        out->targets += entry.targets;
+        out->targets += count_targets(labels, entry.length);
     }
     forest_begin(self->forest, self->paths, count);
     return OK;
@@ -73,10 +76,9 @@ static status bound_steps(batches *self, error *err)
 {
     const example_list *examples = self->steps.examples;
     int longest = 0;
-    for (size_t i = 0; i < examples->count; i++) {
+    for (size_t i = 0; i < examples->count; i++)
         longest = MAX(longest, examples->items[i].length);
-        self->source.longest_example = MAX(self->source.longest_example, examples->items[i].rows);
-    }
+    self->source.longest_example = longest - 1; /* a last token is never a row */
     uint32_t *with_length = calloc((size_t)longest + 1, sizeof *with_length);
     if (!with_length)
         return error_memory(err, "measuring the examples");
@@ -92,7 +94,7 @@ static status bound_steps(batches *self, error *err)
     free(with_length);
 
     const schedule_rules *rules = &self->steps.rules;
-    size_t rows = tokens - self->steps.most_examples; /* a last token is never a row */
+    size_t rows = tokens - self->steps.most_examples;
     if (rules->bin_tokens > 0) {
         tokens = MIN(tokens, rules->units_per_step * (size_t)rules->bin_tokens);
         rows = MIN(rows, tokens);

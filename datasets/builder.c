@@ -143,11 +143,17 @@ status builder_add_text(example_builder *self, const char *text, size_t size, bo
     return OK;
 }
 
-status builder_open_text(example_builder *self, bool trained, error *err)
+status builder_open_text(example_builder *self, const char *text, size_t size, bool trained,
+                         error *err)
 {
     TRY(builder_need_tokenizer(self, err));
+    token_list list;
+    TRY(token_encode(self->encoder, text, size, 0, &list, err));
     const buffer *added = &self->text->before_text;
-    builder_add_tokens(self, as_tokens(added), token_count(added), trained);
+    const size_t count = token_count(added);
+    if (count > 0 && (list.count < count || memcmp(list.ids, added->data, added->size) != 0))
+        builder_add_tokens(self, as_tokens(added), count, trained);
+    builder_add_tokens(self, list.ids, list.count, trained);
     return OK;
 }
 
@@ -269,17 +275,23 @@ status builder_finish(example_builder *self, error *err)
     return OK;
 }
 
+/* Axolotl's way: full pieces and a rest, which is lost if it is only the last token. */
+static void keep_full_pieces(example_builder *self)
+{
+    const int length = builder_length(self);
+    for (int start = 0; start < length; start += self->document_limit)
+        if (!keep(self, start, MIN(length - start, self->document_limit), false))
+            builder_note(self, start > 0 ? NOTE_TERMINATOR_CUT : NOTE_NO_TARGETS);
+}
+
 /* The pieces are of even length, so that none is too short to learn from. Each piece's opening
  * tokens overwrite the end of the piece before it, which has been packed by then. */
-status builder_finish_document(example_builder *self, error *err)
+static void keep_even_pieces(example_builder *self)
 {
-    TRY(check_vocabulary(self, err));
     const buffer *opening = &self->text->before_text;
     const int opening_length = (int)token_count(opening);
     const int64_t body = builder_length(self) - opening_length;
     const int64_t pieces = DIVIDE_UP(body, MAX(self->document_limit - opening_length, 1));
-    if (pieces > 1)
-        builder_note(self, NOTE_SPLIT);
     for (int64_t piece = 0; piece < pieces; piece++) {
         const int start = (int)(body * piece / pieces);
         const int length = opening_length + (int)(body * (piece + 1) / pieces) - start;
@@ -289,6 +301,17 @@ status builder_finish_document(example_builder *self, error *err)
         if (length > self->length_limit || !keep(self, start, length, false))
             builder_note(self, NOTE_NO_TARGETS);
     }
+}
+
+status builder_finish_document(example_builder *self, error *err)
+{
+    TRY(check_vocabulary(self, err));
+    if (self->entry->type)
+        keep_full_pieces(self);
+    else
+        keep_even_pieces(self);
+    if (self->examples > 1)
+        builder_note(self, NOTE_SPLIT);
     begin_example(self);
     return OK;
 }
@@ -301,17 +324,16 @@ status builder_stringify(example_builder *self, json_t *value, json_t **out, err
         return OK;
     }
     TRY(builder_need_tokenizer(self, err));
-    json_t *variables = json_pack("{sOs[]}", "value", value, "messages");
-    if (!variables)
+    json_t *list = json_pack("[O]", value);
+    if (!list)
         return error_memory(err, "reading a row");
-    const chat_request request = {.messages = json_object_get(variables, "messages"),
-                                  .variables = variables};
+    const chat_request request = {.messages = list};
     chat_text text;
     status st = chat_render(self->renderer, self->text->to_json, &request, &text, err);
     if (st == OK) {
         *out = json_stringn_nocheck(text.text, text.length);
         st = *out ? OK : error_memory(err, "reading a row");
     }
-    json_decref(variables);
+    json_decref(list);
     return st;
 }

@@ -65,13 +65,16 @@ void builder_add_tokens(example_builder *self, const int32_t *ids, size_t count,
 /* Tokenizes the text on its own, adding no special token. */
 status builder_add_text(example_builder *self, const char *text, size_t size, bool trained,
                         error *err);
-/* What opens and closes plain text: the post-processor's tokens, and a trained EOS. */
-status builder_open_text(example_builder *self, bool trained, error *err);
+/* Plain text opens with the post-processor's tokens, unless it brings its own, and closes with a
+ * trained EOS. */
+status builder_open_text(example_builder *self, const char *text, size_t size, bool trained,
+                         error *err);
 status builder_close_text(example_builder *self, error *err);
 void builder_mark_terminator(example_builder *self, int32_t token);
 
 /* Both leave the builder ready for the row's next example. A document is split instead of being
- * cut, and each piece opens as a text does. */
+ * cut: as Axolotl does where the entry has a `type`, else into even pieces that open as texts do.
+ */
 status builder_finish(example_builder *self, error *err);
 status builder_finish_document(example_builder *self, error *err);
 

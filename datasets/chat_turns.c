@@ -16,6 +16,7 @@ static status render(const turn_finder *self, size_t count, bool prompt, chat_te
         .tools = self->talk->tools,
         .special = tokenizer_special_tokens(builder->text->tokens),
         .add_generation_prompt = prompt,
+        .now = builder->request->now,
     };
     return chat_render(builder->renderer, builder->chat->template, &request, out, err);
 }

@@ -139,12 +139,23 @@ static status put_tool_calls(json_t *message, json_t *given, error *err)
     return calls ? put(message, "tool_calls", calls, err) : OK;
 }
 
-static status read_role(const dataset_settings *entry, const json_t *given, const char **name,
-                        error *err)
+static const char *role_name(const dataset_settings *entry, const json_t *message)
 {
     const char *const keys[] = {entry->message_property_mappings.role, entry->message_field_role,
                                 "role", "from"};
-    *name = json_string_value(first_value(given, keys, COUNT_OF(keys)));
+    return json_string_value(first_value(message, keys, COUNT_OF(keys)));
+}
+
+bool holds_messages(const dataset_settings *entry, const json_t *value)
+{
+    const char *name = role_name(entry, json_is_array(value) ? json_array_get(value, 0) : value);
+    return name && standard_role(entry, name);
+}
+
+static status read_role(const dataset_settings *entry, const json_t *given, const char **name,
+                        error *err)
+{
+    *name = role_name(entry, given);
     if (!*name)
         return error_set(err, ERR_INPUT,
                          "it has no role; if that has another key, name it under "
@@ -249,6 +260,8 @@ status conversation_add_list(conversation *self, example_builder *builder, json_
 {
     json_t *messages = NULL;
     TRY(json_unquote(list, "the messages", &messages, err));
+    if (json_is_object(messages) && holds_messages(builder->entry, messages))
+        messages = json_pack("[o]", messages);
     status st = OK;
     if (json_array_size(messages) == 0)
         st = error_set(err, ERR_INPUT, "the messages must be a list that is not empty");
@@ -281,16 +294,38 @@ status conversation_add_text(conversation *self, example_builder *builder, const
     return insert_text(self, builder, json_array_size(self->messages), role, content, err);
 }
 
+static const char *const tool_columns[] = {"tools", "functions"};
+static const char *const system_columns[] = {"system", "system_prompt"};
+
+/* The column that the config names, or else one of the two usual ones. */
+static json_t *side_column(const json_t *row, const char *named, const char *const usual[2])
+{
+    return named ? row_value(row, named) : first_value(row, usual, 2);
+}
+
+static bool is_side_column(const char *key, const char *named, const char *const usual[2])
+{
+    return named ? names_match(key, named)
+                 : names_match(key, usual[0]) || names_match(key, usual[1]);
+}
+
+bool conversation_reads_column(const dataset_settings *entry, const char *key)
+{
+    return is_side_column(key, entry->field_tools, tool_columns) ||
+           is_side_column(key, entry->field_system, system_columns);
+}
+
+json_t *row_system_prompt(const dataset_settings *entry, const json_t *row)
+{
+    return side_column(row, entry->field_system, system_columns);
+}
+
 status conversation_add_columns(conversation *self, example_builder *builder, const json_t *row,
                                 error *err)
 {
-    const dataset_settings *entry = builder->entry;
-    const char *const tool_keys[] = {entry->field_tools, "tools", "functions"};
-    json_t *tools = first_value(row, tool_keys, entry->field_tools ? 1 : COUNT_OF(tool_keys));
+    json_t *tools = side_column(row, builder->entry->field_tools, tool_columns);
     TRY(tools_normalize(tools, &self->tools, err));
-
-    const char *const system_keys[] = {entry->field_system, "system", "system_prompt"};
-    json_t *system = first_value(row, system_keys, entry->field_system ? 1 : COUNT_OF(system_keys));
+    json_t *system = row_system_prompt(builder->entry, row);
     const json_t *first = json_array_get(self->messages, 0);
     if (value_is_blank(system) || (first && message_has_role(first, "system")))
         return OK;

@@ -13,8 +13,10 @@ typedef struct {
     bool trained[ROW_MESSAGES_LIMIT];
 } conversation;
 
-/* Adds a list of messages, or a string that holds one as JSON. `trainable` is false for a prompt.
- */
+/* Whether the value is a message or a list of them, rather than other data. */
+bool holds_messages(const dataset_settings *entry, const json_t *value);
+
+/* Adds a message or a list of them, which may be JSON text. `trainable` is false for a prompt. */
 status conversation_add_list(conversation *self, example_builder *builder, json_t *list,
                              bool trainable, error *err);
 status conversation_add_text(conversation *self, example_builder *builder, const char *role,
@@ -23,6 +25,8 @@ status conversation_add_text(conversation *self, example_builder *builder, const
 /* Takes the row's tools, and its system prompt unless the messages begin with one. Call it last. */
 status conversation_add_columns(conversation *self, example_builder *builder, const json_t *row,
                                 error *err);
+bool conversation_reads_column(const dataset_settings *entry, const char *key);
+json_t *row_system_prompt(const dataset_settings *entry, const json_t *row); /* or NULL */
 
 void conversation_free(conversation *self);
 

@@ -62,8 +62,9 @@ static status hold_out_rows(dataset *self, error *err)
         }
         if (!held)
             train->items[kept++] = entry;
-        else if (!example_list_add(&self->sets[SET_VALIDATION].examples, entry))
-            return error_memory(err, "holding out rows");
+        else
+            TRY(token_store_move(&self->store, entry, train, &self->sets[SET_VALIDATION].examples,
+                                 err));
     }
     train->count = kept;
     return OK;
@@ -71,11 +72,11 @@ static status hold_out_rows(dataset *self, error *err)
 
 static void count_set(example_set *set)
 {
-    set->counts = (set_counts){.examples = (int64_t)set->examples.count};
+    set->counts = (set_counts){.examples = (int64_t)set->examples.count,
+                               .trained_tokens = set->examples.targets};
     for (size_t i = 0; i < set->examples.count; i++) {
         const example_entry *entry = &set->examples.items[i];
         set->counts.tokens += entry->length;
-        set->counts.trained_tokens += entry->targets;
         set->counts.longest = MAX(set->counts.longest, entry->length);
     }
 }
@@ -222,6 +223,7 @@ void dataset_close(dataset *self)
     model_text_free(&self->text);
     arena_free(&self->texts);
     buffer_free(&self->files);
+    buffer_free(&self->readings);
     buffer_free(&self->terminators);
     free(self->token_uses);
     free(self);

@@ -8,6 +8,7 @@
 #include "ops/batch.h"
 
 #include <stdint.h>
+#include <time.h>
 
 enum {
     NO_LOSS = -100 /* the label of a token that is not trained */
@@ -26,6 +27,7 @@ typedef struct {
     int context_limit; /* the model's, in tokens; 0 for none */
     uint64_t seed;
     int threads;
+    time_t now; /* the date that templates write; 0 for today. A resumed run keeps its first. */
     bool skip_bad_rows; /* count and list bad rows instead of failing at the first */
 } dataset_request;
 

@@ -53,7 +53,7 @@ const char *dataset_template_override(const dataset *self)
     return chat->overridden ? chat_template_source(chat->template) : NULL;
 }
 
-void dataset_decode(const dataset *self, const int32_t *tokens, int count, buffer *out)
+static void decode(const dataset *self, const int32_t *tokens, int count, buffer *out)
 {
     for (int i = 0; i < count; i++) {
         size_t size = 0;
@@ -61,8 +61,22 @@ void dataset_decode(const dataset *self, const int32_t *tokens, int count, buffe
             const char *bytes = tokenizer_token_bytes(self->text.tokens, tokens[i], &size);
             buffer_append(out, bytes, size);
         } else {
-            buffer_format(out, "%s%d", out->size > 0 ? " " : "", tokens[i]);
+            buffer_format(out, "%s%d", i > 0 ? " " : "", tokens[i]);
         }
+    }
+}
+
+void dataset_mark_trained(const dataset *self, const token_example *example, const char *open,
+                          const char *close, buffer *out)
+{
+    for (int start = 0, end = 0; start < example->length; start = end) {
+        const bool trained = example->labels[start] != NO_LOSS;
+        while (end < example->length && (example->labels[end] != NO_LOSS) == trained)
+            end++;
+        buffer_append_text(out, start > 0 && !self->text.tokens ? " " : "");
+        buffer_append_text(out, trained ? open : "");
+        decode(self, example->input_ids + start, end - start, out);
+        buffer_append_text(out, trained ? close : "");
     }
 }
 
@@ -80,9 +94,9 @@ status dataset_question(dataset *self, set_kind set, int64_t index, held_out_que
     if (record.question_size > 0)
         buffer_append(&out->question, record.question, record.question_size);
     else
-        dataset_decode(self, ids, out->prompt_length, &out->question);
+        decode(self, ids, out->prompt_length, &out->question);
     const bool terminated = self->token_uses[ids[record.answer_end - 1]] & TOKEN_IS_TERMINATOR;
-    dataset_decode(self, ids + out->prompt_length, out->answer_length - terminated, &out->answer);
+    decode(self, ids + out->prompt_length, out->answer_length - terminated, &out->answer);
     return out->question.failed || out->answer.failed ? error_memory(err, "reading an example")
                                                       : OK;
 }

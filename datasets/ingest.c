@@ -37,6 +37,7 @@ typedef struct {
     const dataset_settings *entry;
     set_kind set;
     double started;
+    bool described; /* the report says how the entry is read */
 
     int64_t next_row, first_row, end_row; /* across the entry's files */
     pending_row *rows;
@@ -110,12 +111,30 @@ static status store_failure(const ingest *self, const pending_row *row, error *e
                          (long long)place.number);
 }
 
+static status describe_entry(ingest *self, const pending_row *row, error *err)
+{
+    buffer *out = &self->data->readings;
+    json_t *object = json_incref(row->raw.object);
+    if (row->raw.kind == ROW_JSON)
+        TRY(json_row_parse(self->bytes.data + row->offset, row->raw.size, &object, err));
+    buffer_format(out, "%s: read as %s", self->entry->path, object ? "" : "plain text");
+    if (object)
+        describe_row_format(self->entry, object, out);
+    buffer_append_text(out, "\n");
+    json_decref(object);
+    self->data->report.readings = out->data;
+    self->described = true;
+    return out->failed ? error_memory(err, "reading the data") : OK;
+}
+
 static status store_row(ingest *self, const pending_row *row, error *err)
 {
     dataset *data = self->data;
     data->report.rows += !row->raw.text_before;
     if (row->outcome != OK)
         return store_failure(self, row, err);
+    if (!self->described)
+        TRY(describe_entry(self, row, err));
     unsigned notes = row->notes;
     if (row->raw.kind == ROW_DOCUMENT && (row->raw.text_before || row->raw.text_after))
         notes = row->raw.text_before ? 0 : 1u << NOTE_SPLIT;
@@ -255,6 +274,7 @@ status ingest_entries(dataset *self, example_builder *builders, const dataset_li
     status st = job.rows ? OK : error_memory(err, "reading the data");
     for (size_t i = 0; st == OK && i < entries->count; i++) {
         job.entry = &entries->items[i];
+        job.described = false;
         st = read_entry(&job, err);
     }
     drop_pending(&job);

@@ -85,8 +85,7 @@ static status build(example_builder *builder, const prompt_style *style, json_t 
     TRY(fill(has_input ? style->format : style->no_input_format, texts, prompt, err));
 
     const bool trains_prompt = builder->request->settings->train_on_inputs;
-    TRY(builder_open_text(builder, trains_prompt, err));
-    TRY(builder_add_text(builder, buffer_text(prompt), prompt->size, trains_prompt, err));
+    TRY(builder_open_text(builder, buffer_text(prompt), prompt->size, trains_prompt, err));
     builder->answer_start = builder_length(builder);
     const json_t *output = texts[FIELD_OUTPUT];
     TRY(builder_add_text(builder, json_string_value(output), json_string_length(output), true,

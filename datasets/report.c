@@ -20,7 +20,7 @@ static const struct {
                          "dropped with nothing to train on: no answer, or only masked tokens"},
     [NOTE_TRUNCATED] = {"truncated", true, "cut to %d tokens"},
     [NOTE_TERMINATOR_CUT] = {"terminator_cut", true,
-                             "cut within an answer, which so does not teach the model to stop"},
+                             "cut before the token that teaches the model to stop"},
     [NOTE_BEYOND_CONTEXT] = {"beyond_context", true,
                              "longer than the model's context; lower sequence_len"},
     [NOTE_REASONING_DROPPED] = {"reasoning_dropped", true,
@@ -89,6 +89,8 @@ status dataset_explain_empty(const dataset *self, error *err)
 void dataset_log_summary(const dataset *self)
 {
     static const char *const names[SET_COUNT] = {"training", "validation"};
+    for (const char *line = self->report.readings; line && *line; line = strchr(line, '\n') + 1)
+        log_note("%.*s", (int)strcspn(line, "\n"), line);
     for (int set = 0; set < SET_COUNT; set++) {
         const set_counts *counts = &self->sets[set].counts;
         if (counts->examples > 0)

@@ -42,6 +42,7 @@ enum {
 
 typedef struct {
     int64_t files, rows;
+    const char *readings; /* a line for each entry on how its first row was read; may be NULL */
     note_tally notes[NOTE_COUNT];
     bad_row bad_rows[BAD_ROWS_LISTED]; /* the first of notes[NOTE_BAD].rows */
 } read_report;
@@ -62,7 +63,9 @@ typedef struct {
 
 status dataset_find_duplicates(const dataset *self, duplicate_report *out, error *err);
 
-/* Appends the tokens' text, control tokens included, or their ids where no tokenizer was needed. */
-void dataset_decode(const dataset *self, const int32_t *tokens, int count, buffer *out);
+/* Appends the example's text, control tokens included, or its ids where no tokenizer was needed.
+ * Each run of trained tokens stands between `open` and `close`. */
+void dataset_mark_trained(const dataset *self, const token_example *example, const char *open,
+                          const char *close, buffer *out);
 
 #endif

@@ -47,24 +47,23 @@ static status check_prompt(const row_format *format, const instruction_row *pair
     return OK;
 }
 
+const char *instruction_system_column(const dataset_settings *entry)
+{
+    if (!entry->custom.given)
+        return entry->field_system;
+    return entry->custom.field_system ? entry->custom.field_system : "system";
+}
+
 status build_instruction_row(example_builder *builder, const row_format *format, const json_t *row,
                              error *err)
 {
     const custom_format *custom = &builder->entry->custom;
-    const char *system_column = builder->entry->field_system;
-    if (custom->given)
-        system_column = custom->field_system ? custom->field_system : "system";
     instruction_row pair;
-    if (!read_pair(builder, format, row, system_column, &pair))
+    if (!read_pair(builder, format, row, instruction_system_column(builder->entry), &pair))
         return OK;
     TRY(check_prompt(format, &pair, err));
     const prompt_style style = custom->given ? prompt_style_of(custom) : *format->style;
     return build_instruction(builder, &style, &pair, err);
-}
-
-static bool is_message_list(const json_t *value)
-{
-    return row_value(json_array_get(value, 0), "role") != NULL;
 }
 
 /* LLaMA-Factory's Alpaca files keep earlier exchanges as [[question, answer], ...]. */
@@ -118,11 +117,11 @@ static status add_pair(conversation *talk, example_builder *builder, const json_
                        const instruction_row *pair, error *err)
 {
     TRY(add_history(talk, builder, row_value(row, "history"), err));
-    if (is_message_list(pair->instruction))
+    if (holds_messages(builder->entry, pair->instruction))
         TRY(conversation_add_list(talk, builder, pair->instruction, false, err));
     else
         TRY(add_question(talk, builder, pair, err));
-    if (is_message_list(pair->output))
+    if (holds_messages(builder->entry, pair->output))
         return conversation_add_list(talk, builder, pair->output, true, err);
     return conversation_add_text(talk, builder, "assistant", pair->output, err);
 }
@@ -130,13 +129,14 @@ static status add_pair(conversation *talk, example_builder *builder, const json_
 status build_pair_row(example_builder *builder, const row_format *format, const json_t *row,
                       error *err)
 {
-    const char *system_column = builder->entry->field_system;
     instruction_row pair;
-    if (!read_pair(builder, format, row, system_column ? system_column : "system", &pair))
+    if (!read_pair(builder, format, row, NULL, &pair))
         return OK;
+    pair.system = row_system_prompt(builder->entry, row);
     TRY(check_prompt(format, &pair, err));
     TRY(builder_need_chat(builder, err));
-    const bool needs_template = is_message_list(pair.instruction) || is_message_list(pair.output) ||
+    const bool needs_template = holds_messages(builder->entry, pair.instruction) ||
+                                holds_messages(builder->entry, pair.output) ||
                                 json_array_size(row_value(row, "history")) > 0;
     if (!builder->chat->template && !needs_template)
         return build_instruction(builder, format->style, &pair, err);
@@ -172,15 +172,7 @@ status build_document(example_builder *builder, const char *text, size_t size, b
         builder_note(builder, NOTE_NO_TARGETS);
         return OK;
     }
-    TRY(builder_open_text(builder, true, err));
-    const size_t opening = builder->ids.size;
-    TRY(builder_add_text(builder, text, size, true, err));
-    if (opening > 0 && builder->ids.size >= 2 * opening && !builder->labels.failed &&
-        memcmp(builder->ids.data, builder->ids.data + opening, opening) == 0) {
-        buffer_truncate(&builder->ids, 0); /* the text brings its own BOS */
-        buffer_truncate(&builder->labels, 0);
-        TRY(builder_add_text(builder, text, size, true, err));
-    }
+    TRY(builder_open_text(builder, text, size, true, err));
     if (ends)
         TRY(builder_close_text(builder, err));
     return builder_finish_document(builder, err);

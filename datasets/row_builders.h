@@ -12,6 +12,9 @@ row_builder build_text_row;
 row_builder build_token_row;
 row_builder refuse_preference_row;
 
+/* The column of system prompts that build_instruction_row reads, or NULL. */
+const char *instruction_system_column(const dataset_settings *entry);
+
 /* Plain text, all of it trained. `ends` is false for a part that more text follows. */
 status build_document(example_builder *builder, const char *text, size_t size, bool ends,
                       error *err);

@@ -18,11 +18,13 @@ static const row_format formats[] = {
     {NULL, build_messages_row, .column = "conversations"},
     {NULL, build_messages_row, .column = "conversation"},
     {NULL, build_pair_row, "instruction", "output", "input", &alpaca_style},
-    {NULL, build_pair_row, "instruction", "response", "context", &alpaca_style},
+    {NULL, build_pair_row, "instruction", "response", "input", &alpaca_style},
     {NULL, build_pair_row, "prompt", "completion", NULL, &joined},
     {NULL, build_pair_row, "prompt", "response", NULL, &lines},
-    {NULL, build_pair_row, "question", "answer", "context", &lines},
-    {NULL, build_pair_row, "question", "response", "context", &lines},
+    {NULL, build_pair_row, "question", "answer", "input", &lines},
+    {NULL, build_pair_row, "question", "response", "input", &lines},
+    {NULL, build_pair_row, "prompt", "answer", NULL, &lines},
+    {NULL, build_pair_row, "problem", "solution", NULL, &lines},
     {NULL, build_pair_row, "query", "response", NULL, &lines},
     {NULL, build_pair_row, "input", "output", NULL, &lines},
     {NULL, build_segments_row, .column = "segments"},
@@ -79,12 +81,18 @@ static bool has_columns(const row_format *format, const json_t *row, bool loosel
 
 static bool find_format(const dataset_settings *entry, const json_t *row, row_format *out)
 {
+    if (row_value(row, "input_ids") && row_value(row, "labels")) {
+        *out = formats[0]; /* as in Axolotl, tokens win over any `type` */
+        return true;
+    }
     if (configured_format(entry, out))
         return has_columns(out, row, true);
     for (int loosely = 0; loosely <= 1; loosely++) {
         for (size_t i = 0; i < COUNT_OF(formats); i++) {
             if (entry_allows(entry, &formats[i]) && has_columns(&formats[i], row, loosely)) {
                 *out = formats[i];
+                if (!entry->type && out->input && !row_value(row, out->input))
+                    out->input = "context";
                 return true;
             }
         }
@@ -146,13 +154,68 @@ status row_format_check_entry(const dataset_settings *entry, error *err)
     return terminator_rule_of(entry, &rule, err);
 }
 
+static bool is_among(const char *key, const char *const *names, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (names[i] && names_match(key, names[i]))
+            return true;
+    return false;
+}
+
+static bool format_reads(const dataset_settings *entry, const row_format *format, const char *key)
+{
+    const char *const own[] = {format->column, format->answer, format->input};
+    const char *const of_tokens[] = {"labels", "attention_mask"};
+    const char *const of_instruction[] = {instruction_system_column(entry)};
+    if (is_among(key, own, COUNT_OF(own)))
+        return true;
+    if (format->build == build_token_row)
+        return is_among(key, of_tokens, COUNT_OF(of_tokens));
+    if (format->build == build_instruction_row)
+        return is_among(key, of_instruction, COUNT_OF(of_instruction));
+    const bool is_pair = format->build == build_pair_row;
+    return (is_pair && names_match(key, "history")) ||
+           ((is_pair || format->build == build_messages_row) &&
+            conversation_reads_column(entry, key));
+}
+
+/* Quotes the row's columns, but for those that `format` reads. It may be NULL. */
+static void list_columns(const dataset_settings *entry, const row_format *format, const json_t *row,
+                         buffer *out)
+{
+    json_t *object = (json_t *)row; /* Jansson's iterators only read it */
+    for (void *at = json_object_iter(object); at && out->size < 400;
+         at = json_object_iter_next(object, at)) {
+        const char *key = json_object_iter_key(at);
+        if (!format || !format_reads(entry, format, key))
+            buffer_format(out, "%s\"%.60s\"", out->size > 0 ? ", " : "", key);
+    }
+}
+
+void describe_row_format(const dataset_settings *entry, const json_t *row, buffer *out)
+{
+    row_format format;
+    if (!find_format(entry, row, &format))
+        return;
+    if (format.answer)
+        buffer_format(out, "pairs of \"%s\" and \"%s\"", format.column, format.answer);
+    else
+        buffer_format(out, "%s in \"%s\"",
+                      format.build == build_messages_row ? "conversations"
+                      : format.build == build_token_row  ? "tokens"
+                                                         : "text",
+                      format.column);
+    buffer unused = {0};
+    list_columns(entry, &format, row, &unused);
+    if (unused.size > 0)
+        buffer_format(out, "; not used: %s", unused.data);
+    buffer_free(&unused);
+}
+
 static status explain_columns(const dataset_settings *entry, const json_t *row, error *err)
 {
     buffer names = {0};
-    json_t *object = (json_t *)row; /* Jansson's iterators only read it */
-    for (void *at = json_object_iter(object); at && names.size < 400;
-         at = json_object_iter_next(object, at))
-        buffer_format(&names, "%s\"%.60s\"", names.size > 0 ? ", " : "", json_object_iter_key(at));
+    list_columns(entry, NULL, row, &names);
     const char *columns = names.size > 0 ? names.data : "none";
     row_format named;
     const row_format *wanted = configured_format(entry, &named) ? &named : format_of_type(entry);

@@ -23,6 +23,9 @@ status row_format_check_entry(const dataset_settings *entry, error *err);
 /* Whether an object with these keys would have a format. */
 bool row_columns_are_usable(const dataset_settings *entry, const json_t *columns);
 
+/* Appends which of the row's columns are read as what, and which are not used. */
+void describe_row_format(const dataset_settings *entry, const json_t *row, buffer *out);
+
 /* Builds the examples of one row, which it may rewrite. */
 status build_row(example_builder *builder, const json_t *row, error *err);
 

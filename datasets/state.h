@@ -20,6 +20,7 @@ struct dataset {
     token_store store;
     example_set sets[SET_COUNT];
     read_report report;
+    buffer readings; /* of the report */
     int length_limit, sequence_len;
     uint8_t *token_uses; /* [vocabulary size], from all builders */
     buffer terminators;  /* int32_t */

@@ -18,14 +18,14 @@ typedef struct {
     example_entry entry;
     uint64_t hash;
     int64_t line;
-    int32_t file;
+    int32_t file, targets;
     int32_t answer_start, answer_end;
     uint32_t question_size;
     uint32_t arrays; /* 1, or 2 with the labels */
     uint32_t size;   /* of the whole record */
 } record_header;
 
-bool example_list_add(example_list *self, example_entry entry)
+static bool example_list_add(example_list *self, example_entry entry, int targets)
 {
     if (self->count == self->capacity) {
         const size_t capacity = 2 * self->capacity + 64;
@@ -36,30 +36,35 @@ bool example_list_add(example_list *self, example_entry entry)
         self->capacity = capacity;
     }
     self->items[self->count++] = entry;
+    self->targets += targets;
     return true;
+}
+
+int count_targets(const int32_t *labels, int length)
+{
+    int targets = 0;
+    for (int i = 1; i < length; i++)
+        targets += labels[i] != NO_LOSS;
+    return targets;
 }
 
 static record_header describe_record(const example_record *record)
 {
     const token_example *tokens = &record->tokens;
     record_header header = {
-        .entry = {.length = tokens->length, .continues_row = record->continues_row},
+        .entry = {.length = (unsigned)tokens->length & INT32_MAX,
+                  .continues_row = record->continues_row},
         .line = record->origin.line,
         .file = record->origin.file,
+        .targets = count_targets(tokens->labels, tokens->length),
         .answer_start = record->answer_start,
         .answer_end = record->answer_end,
         .question_size = (uint32_t)record->question_size,
         .arrays = 1,
     };
-    for (int i = 0; i < tokens->length; i++) {
-        if (tokens->labels[i] == NO_LOSS)
-            continue;
-        if (tokens->labels[i] != tokens->input_ids[i])
+    for (int i = 0; i < tokens->length; i++)
+        if (tokens->labels[i] != NO_LOSS && tokens->labels[i] != tokens->input_ids[i])
             header.arrays = 2;
-        if (i > 0)
-            header.entry.targets++;
-        header.entry.rows = i;
-    }
     const size_t arrays_size = header.arrays * sizeof(int32_t) * (size_t)tokens->length;
     header.size =
         (uint32_t)ROUND_UP(sizeof header + arrays_size + record->question_size, RECORD_UNIT);
@@ -143,7 +148,7 @@ status token_store_append(token_store *self, const char *packed, size_t size,
         record_header header;
         memcpy(&header, packed + offset, sizeof header);
         header.entry.place = (uint32_t)((start + offset) / RECORD_UNIT);
-        if (!example_list_add(examples, header.entry))
+        if (!example_list_add(examples, header.entry, header.targets))
             return error_memory(err, "listing the examples");
         self->fingerprint = hash_combine(self->fingerprint, header.hash);
         offset += header.size;
@@ -164,6 +169,16 @@ static status read_bytes(const token_store *self, example_entry entry, size_t of
     else if (pread(self->descriptor, out, size, (off_t)(record + offset)) != (ssize_t)size)
         return spill_failed(err);
     return OK;
+}
+
+status token_store_move(const token_store *self, example_entry entry, example_list *from,
+                        example_list *to, error *err)
+{
+    record_header header;
+    TRY(read_bytes(self, entry, 0, &header, sizeof header, err));
+    from->targets -= header.targets;
+    return example_list_add(to, entry, header.targets) ? OK
+                                                       : error_memory(err, "listing the examples");
 }
 
 status token_store_read(const token_store *self, example_entry entry, int32_t *ids, int32_t *labels,

@@ -20,21 +20,21 @@ typedef struct {
     size_t question_size;
 } example_record;
 
-/* What stays in memory: 16 bytes an example. */
+/* What stays in memory: 8 bytes an example. */
 typedef struct {
     uint32_t place; /* in the store */
-    int32_t length;
-    int32_t rows;          /* the tokens up to the last that predicts a target */
-    unsigned targets : 31; /* labels, but for the first token's, which nothing predicts */
+    unsigned length : 31;
     unsigned continues_row : 1;
 } example_entry;
 
 typedef struct {
     example_entry *items;
     size_t count, capacity;
+    int64_t targets; /* of all its examples */
 } example_list;
 
-bool example_list_add(example_list *self, example_entry entry); /* false without memory */
+/* The labels, but for the first token's, which nothing predicts. */
+int count_targets(const int32_t *labels, int length);
 
 /* A zeroed store is empty and ready. */
 typedef struct {
@@ -50,6 +50,10 @@ void record_pack(const example_record *record, buffer *out);
 /* Takes in `size` bytes of packed records, and lists them in `examples`. */
 status token_store_append(token_store *self, const char *packed, size_t size,
                           example_list *examples, error *err);
+
+/* Lists one of `from`'s examples in `to`, and moves its targets. The caller takes it off `from`. */
+status token_store_move(const token_store *self, example_entry entry, example_list *from,
+                        example_list *to, error *err);
 
 /* Fills two arrays of entry.length. Allocates nothing. */
 status token_store_read(const token_store *self, example_entry entry, int32_t *ids, int32_t *labels,
