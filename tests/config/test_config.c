@@ -3,6 +3,7 @@
 #include "base/numbers.h"
 #include "support/support.h"
 #include "train/config.h"
+#include "train/config_starter.h"
 
 #include <stdlib.h>
 #include <unistd.h>
@@ -346,6 +347,46 @@ static void the_help_and_the_manual_come_from_the_table(void **state)
     buffer_free(&page);
 }
 
+/* Writes a starter config for the options, and loads that in their place. */
+static void load_starter(data_size data, char *const *options)
+{
+    buffer text = {0};
+    assert_ok(load(NULL, options));
+    assert_ok(config_starter(&config, data, &text, &test_error));
+    assert_non_null(strstr(text.data, "# The rank.\nlora_r: "));
+    assert_ok(load(text.data, NULL));
+    buffer_free(&text);
+}
+
+static void a_starter_config_suits_the_data(void **state)
+{
+    (void)state;
+    char *const *plain = OPTIONS("--base-model", "owner/model", "--datasets", "a: #b\nseed: 1");
+    load_starter((data_size){5, 5, 100}, plain);
+    assert_string_equal(config.data.datasets.items[0].path, "a: #b\nseed: 1");
+    assert_true(config.data.micro_batch_size == 1 && config.num_epochs == 3);
+    assert_true(config.lora_target_linear && config.seed == 42);
+    assert_true(config.data.val_set_size == 0 && !config.load_best_model_at_end);
+
+    load_starter((data_size){120, 120, 6000}, plain);
+    assert_true(config.data.micro_batch_size == 4 && config.saves_per_epoch == 0);
+    assert_true(config.data.val_set_size == 12 && config.load_best_model_at_end);
+
+    load_starter((data_size){50000, 50000, 100000000}, plain);
+    assert_true(config.data.micro_batch_size == 8 && config.num_epochs == 1);
+    assert_true(config.data.val_set_size == 200 && config.evals_per_epoch == 4);
+
+    load_starter((data_size){1, 60, 120000}, plain); /* one long text */
+    assert_true(config.data.val_set_size == 0);
+
+    load_starter((data_size){50000, 50000, 1000000},
+                 OPTIONS("--base-model=m", "--datasets=a", "--test-datasets=b", "--eval-steps=7",
+                         "--lora-target-modules=o_proj", "--micro-batch-size=3"));
+    assert_true(config.data.val_set_size == 0 && config.load_best_model_at_end);
+    assert_true(config.eval_steps == 7 && config.data.micro_batch_size == 3);
+    assert_true(!config.lora_target_linear && config.lora_target_modules.count == 1);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -360,6 +401,7 @@ int main(void)
         cmocka_unit_test(axolotls_supervised_examples_load),
         cmocka_unit_test(inputs_are_found_here_and_then_beside_the_config),
         cmocka_unit_test(a_resumed_run_refuses_changes_by_name),
+        cmocka_unit_test(a_starter_config_suits_the_data),
         cmocka_unit_test(the_help_and_the_manual_come_from_the_table),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
