@@ -324,7 +324,7 @@ status builder_stringify(example_builder *self, json_t *value, json_t **out, err
         return OK;
     }
     TRY(builder_need_tokenizer(self, err));
-    json_t *list = json_pack("[O]", value);
+    json_t *list = json_pack("[{sO}]", "value", value);
     if (!list)
         return error_memory(err, "reading a row");
     const chat_request request = {.messages = list};

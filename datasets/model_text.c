@@ -33,7 +33,7 @@ static status open_tokenizer(model_text *self, error *err)
     }};
     TRY(tokenizer_open(self->request->model_folder, &overrides, &self->tokens, err));
     TRY(find_added_tokens(self, err));
-    const char *source = "{{ messages[0] | tojson }}";
+    const char *source = "{{ messages[0].value | tojson }}";
     return chat_template_compile("a JSON value", source, strlen(source), &self->to_json, err);
 }
 

@@ -11,7 +11,7 @@ typedef struct {
 
     tokenizer *tokens;
     buffer before_text, after_text; /* int32_t: what the post-processor adds to plain text */
-    chat_template *to_json;         /* writes its one "message" as a template's `tojson` does */
+    chat_template *to_json;         /* writes messages[0].value as a template's `tojson` does */
 
     bool chat_is_open;
     chat_format chat;
