@@ -171,6 +171,14 @@ static void faults_in_the_file_name_the_place_and_the_remedy(void **state)
     }
 }
 
+static void pasted_configs_are_explained(void **state)
+{
+    (void)state;
+    assert_refused(load("```yaml\n" MODEL "```\n", NULL), "remove the lines that start with ```");
+    assert_refused(load("base_model:\u00a0a\nseed: 1\n", NULL), "no-break spaces");
+    assert_refused(load(MODEL "lora_r:\u00a08\nseed: 1\n", NULL), "no-break spaces");
+}
+
 static void oversized_files_are_refused(void **state)
 {
     (void)state;
@@ -394,6 +402,7 @@ int main(void)
         cmocka_unit_test(values_convert_by_their_key_and_survive_writing),
         cmocka_unit_test(files_saved_on_windows_load),
         cmocka_unit_test(faults_in_the_file_name_the_place_and_the_remedy),
+        cmocka_unit_test(pasted_configs_are_explained),
         cmocka_unit_test(oversized_files_are_refused),
         cmocka_unit_test(the_command_line_wins),
         cmocka_unit_test(faults_on_the_command_line_are_wrong_usage),

@@ -16,7 +16,7 @@ struct anchor {
 };
 
 typedef struct {
-    const char *name;
+    const char *name, *text;
     yaml_parser_t parser;
     yaml_event_t event; /* the current one */
     arena *pool;
@@ -36,6 +36,16 @@ static status refuse(const reader *self, const char *fault)
                      self->event.start_mark.line + 1, fault);
 }
 
+/* libyaml's own words do not name what comes with a config pasted from a page or a chat. */
+static const char *likely_remedy(const char *text)
+{
+    if (strncmp(text, "```", 3) == 0 || strstr(text, "\n```"))
+        return "remove the lines that start with ```";
+    if (strstr(text, "\u00a0"))
+        return "replace the no-break spaces (U+00A0) with ordinary ones";
+    return "check the colons and quotes, and indent with spaces, not tabs";
+}
+
 static status advance(reader *self)
 {
     yaml_event_delete(&self->event);
@@ -47,8 +57,7 @@ static status advance(reader *self)
     if (parser->error == YAML_READER_ERROR)
         return error_set(self->err, ERR_INPUT, "%s: %s at byte %zu; save it as UTF-8 text",
                          self->name, parser->problem, parser->problem_offset);
-    error_write(self->err, "%s; check the colons and quotes, and indent with spaces, not tabs",
-                parser->problem);
+    error_write(self->err, "%s; %s", parser->problem, likely_remedy(self->text));
     if (parser->context)
         error_prepend(self->err, "%s from line %zu", parser->context,
                       parser->context_mark.line + 1);
@@ -221,7 +230,7 @@ static status read_stream(reader *self, config_node **root)
 status config_yaml_parse(const char *name, const char *text, size_t size, arena *pool,
                          config_node **root, error *err)
 {
-    reader self = {.name = name, .pool = pool, .err = err};
+    reader self = {.name = name, .text = text, .pool = pool, .err = err};
     if (!yaml_parser_initialize(&self.parser))
         return error_memory(err, "reading a config");
     yaml_parser_set_input_string(&self.parser, (const unsigned char *)text, size);

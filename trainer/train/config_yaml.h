@@ -32,7 +32,8 @@ struct config_node {
 /* Whether plain YAML text means "no value". */
 bool config_text_is_null(const char *text);
 
-/* Parses one document, with its aliases and merge keys, into `pool`. `name` is for messages. */
+/* Parses one document, with its aliases and merge keys, into `pool`. `text` has a terminator
+ * after its `size` bytes; `name` is for messages. */
 status config_yaml_parse(const char *name, const char *text, size_t size, arena *pool,
                          config_node **root, error *err);
 

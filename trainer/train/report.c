@@ -30,7 +30,7 @@ static const char HEAD[] =
     "th:first-child { text-align: left } tbody th { font-weight: normal }\n"
     ".columns { display: grid; gap: .8em 1.2em }\n"
     "div.columns { grid-template-columns: repeat(auto-fit, minmax(min(380px, 100%), 1fr)) }\n"
-    "dl.columns { grid-template-columns: repeat(auto-fit, minmax(220px, 1fr)); margin: 0;\n"
+    "dl.columns { grid-template-columns: repeat(auto-fit, minmax(260px, 1fr)); margin: 0;\n"
     "  padding: 1em 0; border-bottom: 1px solid var(--line) }\n"
     "dl > :first-child { grid-column: 1 / -1 }\n"
     "dd, pre { font: 13px/1.45 ui-monospace, monospace; white-space: pre-wrap; margin: 0;\n"
@@ -42,6 +42,7 @@ static const char HEAD[] =
     "polyline { fill: none; stroke: currentColor; stroke-width: 1.6; stroke-linejoin: round }\n"
     "circle { fill: currentColor }\n"
     ".series0 { color: var(--series0) } .series1 { color: var(--series1) }\n"
+    ".series1 polyline { stroke-dasharray: 4 3 }\n"
     "</style>\n";
 
 /* Appends text that came from outside, so that it shows as it is. */
