@@ -131,6 +131,7 @@ static void faults_in_the_file_name_the_place_and_the_remedy(void **state)
         {MODEL "datasets:\n- path: a\n- type: b", ":4: an entry of datasets has no path"},
         {MODEL "seed: 1\nSeed: 2", ":3: Seed is also on line 2"},
         {MODEL "lora_r: 257", "lora_r is 257, but must be a whole number from 1 to 256"},
+        {MODEL "evaluation_strategy: no", "write it as eval_strategy"},
         {MODEL "lora_r: 1.5", "whole number"},
         {MODEL "lora_r: [8]", "lora_r is a list"},
         {MODEL "lora_dropout: 1", "to below 1"},

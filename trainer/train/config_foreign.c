@@ -13,7 +13,8 @@ const foreign_keys CONFIG_FOREIGN_KEYS[] = {
      "attn_implementation flash_attention flash_attn_* flash_optimum xformers_attention "
      "sdp_attention sdpa_varlen flex_attention flex_attn_compile_kwargs eager_attention "
      "fused_attn_kernel large_head_attention lora_mlp_kernel lora_qkv_kernel lora_o_kernel "
-     "lora_embedding_kernel liger_* cut_cross_entropy chunked_cross_entropy "
+     "lora_embedding_kernel unsloth_* fp32_norms fp32_norm_classes recompute_layer_types "
+     "liger_* cut_cross_entropy chunked_cross_entropy "
      "chunked_cross_entropy_num_chunks tiled_mlp tiled_mlp_* torch_compile torch_compile_* "
      "use_kernels use_scattermoe use_sonicmoe experts_implementation embeddings_skip_upcast "
      "peft_autocast_adapter_dtype lora_on_cpu low_cpu_mem_usage max_memory gpu_memory_limit "
@@ -24,14 +25,15 @@ const foreign_keys CONFIG_FOREIGN_KEYS[] = {
      "sample_packing_group_size sample_packing_bin_size sample_packing_mp_start_method "
      "dataset_prepared_path dataset_processes dataset_num_proc dataset_keep_in_memory "
      "skip_prepare_dataset dataloader_num_workers dataloader_pin_memory "
-     "dataloader_prefetch_factor remove_unused_columns",
+     "dataloader_prefetch_factor remove_unused_columns num_dataset_shards_to_save "
+     "preprocess_iterable total_num_tokens total_supervised_tokens sample_packing_eff_est",
      ANY, NULL},
     /* Python's classes and processes. */
     {"model_type type_of_model tokenizer_type processor_type tokenizer_use_fast tokenizer_legacy "
      "tokenizer_save_jinja_files trust_remote_code is_llama_derived_model is_qwen_derived_model "
      "is_mistral_derived_model is_falcon_derived_model freeze_mm_modules strict debug device_map "
      "local_rank ddp ddp_* deepspeed fsdp fsdp_* qlora_sharded_model_loading torchdistx_path "
-     "use_ray ray_*",
+     "use_ray ray_* deepcompile axolotl_config_path",
      ANY, NULL},
     /* Logs, uploads and extra outputs. */
     {"logging_steps use_wandb wandb_* use_mlflow mlflow_* hf_mlflow_log_artifacts use_comet "
@@ -40,7 +42,7 @@ const foreign_keys CONFIG_FOREIGN_KEYS[] = {
      "loss_watchdog_patience hub_model_id hub_strategy hub_revision push_dataset_to_hub "
      "hf_use_auth_token save_safetensors save_only_model save_first_step eval_table_size "
      "eval_max_new_tokens do_causal_lm_eval eval_causal_lm_metrics do_bench_eval bench_dataset "
-     "bench_split generate_samples num_generation_samples generation_*",
+     "bench_split dynamic_checkpoint generate_samples num_generation_samples generation_*",
      ANY, NULL},
 
     {"plugins",
@@ -56,6 +58,8 @@ const foreign_keys CONFIG_FOREIGN_KEYS[] = {
     {"load_in_8bit gptq", OFF, "use adapter: qlora for 4 bits, or adapter: lora for 16"},
     {"float32 fp8", OFF, "use precision: f32 or precision: mixed"},
     {"batch_size", OFF, "set micro_batch_size and gradient_accumulation_steps instead"},
+    {"evaluation_strategy", "", "write it as eval_strategy"},
+    {"max_packed_sequence_len", OFF, "use sample_packing and sequence_len instead"},
     {"rl", OFF, "only supervised training is available"},
     {"lora_modules_to_save tokens added_tokens_overrides fix_untrained_tokens "
      "peft_trainable_token_indices resize_token_embeddings_to_32x shrink_embeddings",
@@ -74,7 +78,8 @@ const foreign_keys CONFIG_FOREIGN_KEYS[] = {
      "streaming auto_find_batch_size optim_args optim_target_modules lr_groups embedding_lr "
      "embedding_lr_scale lr_scheduler_kwargs lr_quadratic_warmup lr_div_factor "
      "cosine_constant_lr_ratio greater_is_better sage_attention scaling_softmax use_pose use_eaft "
-     "trainer_cls reward_model process_reward_model trl vllm rl_beta dpo_* orpo_* kto_*",
+     "s2_attention use_onebitllms trainer_cls reward_model process_reward_model trl vllm rl_beta "
+     "dpo_* orpo_* kto_*",
      OFF, NULL},
     {"tensor_parallel_size context_parallel_size sequence_parallel_degree dp_shard_size "
      "dp_replicate_size world_size",
