@@ -25,6 +25,12 @@ find_package(PkgConfig REQUIRED)
 find_package(OpenMP REQUIRED COMPONENTS C)
 pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
 
+function(vulkora_strict_warnings target)
+    target_compile_options(${target} PRIVATE
+        -Wpedantic -Wshadow -Wconversion -Wno-sign-conversion -Wstrict-prototypes
+        -Wmissing-prototypes -Wformat=2 -Wno-format-nonliteral -Wvla -Wundef)
+endfunction()
+
 # One folder is one library, vulkora_NAME. Headers are included as "folder/file.h".
 function(vulkora_library name)
     cmake_parse_arguments(ARG "" "" "SOURCES;LINKS" ${ARGN})
@@ -32,9 +38,7 @@ function(vulkora_library name)
     target_include_directories(vulkora_${name} PUBLIC
         ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/trainer ${PROJECT_SOURCE_DIR}/cpu_ref)
     target_link_libraries(vulkora_${name} PUBLIC ${ARG_LINKS})
-    target_compile_options(vulkora_${name} PRIVATE
-        -Wpedantic -Wshadow -Wconversion -Wno-sign-conversion -Wstrict-prototypes
-        -Wmissing-prototypes -Wformat=2 -Wno-format-nonliteral -Wvla -Wundef)
+    vulkora_strict_warnings(vulkora_${name})
 endfunction()
 
 # A folder includes lower levels only.
@@ -54,6 +58,7 @@ add_subdirectory(cpu_ref/reference)
 add_subdirectory(cpu_ref/infer)
 add_subdirectory(trainer/train)
 # Level 6
+add_subdirectory(trainer/app)
 
 if(VULKORA_TESTS)
     enable_testing()

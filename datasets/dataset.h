@@ -74,6 +74,9 @@ const int32_t *dataset_terminators(const dataset *self, size_t *count);
 /* The source of the chat template that the config chose in place of the model's own, or NULL. */
 const char *dataset_template_override(const dataset *self);
 
+/* Appends the tokens' text, control tokens included, or their ids where no tokenizer was needed. */
+void dataset_decode(const dataset *self, const int32_t *tokens, int count, buffer *out);
+
 /* An example's last trained turn, as a question to put to a model. */
 typedef struct {
     const int32_t *prompt; /* lasts as a token_example's arrays do */

@@ -53,7 +53,7 @@ const char *dataset_template_override(const dataset *self)
     return chat->overridden ? chat_template_source(chat->template) : NULL;
 }
 
-static void decode(const dataset *self, const int32_t *tokens, int count, buffer *out)
+void dataset_decode(const dataset *self, const int32_t *tokens, int count, buffer *out)
 {
     for (int i = 0; i < count; i++) {
         size_t size = 0;
@@ -75,7 +75,7 @@ void dataset_mark_trained(const dataset *self, const token_example *example, con
             end++;
         buffer_append_text(out, start > 0 && !self->text.tokens ? " " : "");
         buffer_append_text(out, trained ? open : "");
-        decode(self, example->input_ids + start, end - start, out);
+        dataset_decode(self, example->input_ids + start, end - start, out);
         buffer_append_text(out, trained ? close : "");
     }
 }
@@ -94,9 +94,9 @@ status dataset_question(dataset *self, set_kind set, int64_t index, held_out_que
     if (record.question_size > 0)
         buffer_append(&out->question, record.question, record.question_size);
     else
-        decode(self, ids, out->prompt_length, &out->question);
+        dataset_decode(self, ids, out->prompt_length, &out->question);
     const bool terminated = self->token_uses[ids[record.answer_end - 1]] & TOKEN_IS_TERMINATOR;
-    decode(self, ids + out->prompt_length, out->answer_length - terminated, &out->answer);
+    dataset_decode(self, ids + out->prompt_length, out->answer_length - terminated, &out->answer);
     return out->question.failed || out->answer.failed ? error_memory(err, "reading an example")
                                                       : OK;
 }

@@ -45,6 +45,12 @@ bool path_is_file(const char *path)
     return stat(path, &info) == 0 && S_ISREG(info.st_mode);
 }
 
+bool folder_has_file(const char *folder, const char *name)
+{
+    file_path path;
+    return path_format(&path, &(error){0}, "%s/%s", folder, name) == OK && path_is_file(path.text);
+}
+
 bool path_is_folder(const char *path)
 {
     struct stat info;

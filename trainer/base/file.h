@@ -18,6 +18,7 @@ status path_format(file_path *out, error *err, const char *format, ...) PRINTF_L
 status path_absolute(const char *path, file_path *out, error *err); /* the path must exist */
 bool path_is_file(const char *path);
 bool path_is_folder(const char *path);
+bool folder_has_file(const char *folder, const char *name);
 /* Whether the path ends with `suffix`, in either letter case. */
 bool path_has_suffix(const char *path, const char *suffix);
 

@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "base/numbers.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 /* The largest such files are tokenizers, of some tens of megabytes. */
@@ -49,6 +50,11 @@ json_t *json_member(const json_t *object, const char *key)
 {
     json_t *value = json_object_get(object, key);
     return json_is_null(value) ? NULL : value;
+}
+
+json_t *json_from_number(double value)
+{
+    return isfinite(value) ? json_real(value) : json_null();
 }
 
 json_t *json_from_hash(uint64_t hash)

@@ -16,6 +16,9 @@ status json_write_file(const char *path, const json_t *value, error *err);
 /* The member, or NULL when it is absent or null. */
 json_t *json_member(const json_t *object, const char *key);
 
+/* JSON has no NaN or infinity, so those become null. */
+json_t *json_from_number(double value);
+
 /* 64 bits as hexadecimal text, since JSON's numbers cannot hold them. Anything else reads as 0. */
 json_t *json_from_hash(uint64_t hash);
 uint64_t json_to_hash(const json_t *value);

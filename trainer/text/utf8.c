@@ -1,5 +1,7 @@
 #include "text/utf8.h"
 
+#include "base/buffer.h"
+
 #include <stdint.h>
 #include <string.h>
 #include <utf8proc.h>
@@ -53,6 +55,21 @@ size_t utf8_valid_length(const char *text, size_t length)
         at += (size_t)size;
     }
     return at;
+}
+
+json_t *utf8_to_json(const char *text)
+{
+    buffer repaired = {0};
+    for (const char *end = text + strlen(text); text < end; text++) {
+        const size_t valid = utf8_valid_length(text, (size_t)(end - text));
+        buffer_append(&repaired, text, valid);
+        text += valid;
+        if (text < end)
+            buffer_append_text(&repaired, "\xef\xbf\xbd");
+    }
+    json_t *string = repaired.failed ? NULL : json_string(buffer_text(&repaired));
+    buffer_free(&repaired);
+    return string;
 }
 
 int32_t utf8_next(const char *text, size_t *at)

@@ -2,6 +2,7 @@
 #ifndef VULKORA_TEXT_UTF8_H
 #define VULKORA_TEXT_UTF8_H
 
+#include <jansson.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -12,6 +13,9 @@ size_t utf8_complete_length(const char *text, size_t length);
 
 /* The offset of the first byte that is not valid UTF-8, or `length`. */
 size_t utf8_valid_length(const char *text, size_t length);
+
+/* A JSON string of any bytes: each that is not valid UTF-8 becomes U+FFFD. */
+json_t *utf8_to_json(const char *text);
 
 /* The offset of the first byte that is not ASCII, or `length`. */
 size_t utf8_ascii_length(const char *text, size_t length);

@@ -33,6 +33,7 @@ typedef enum {
 typedef enum {
     CONFIG_MIXED,
     CONFIG_F32,
+    CONFIG_BF16,
 } config_precision;
 
 typedef enum {

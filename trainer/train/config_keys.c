@@ -63,7 +63,8 @@ static const key_choice STRATEGIES[] = {
     {0},
 };
 
-static const key_choice PRECISIONS[] = {{"mixed", CONFIG_MIXED, NULL}, {"f32", CONFIG_F32, NULL}, {0}};
+static const key_choice PRECISIONS[] = {{"mixed", CONFIG_MIXED, NULL}, {"f32", CONFIG_F32, NULL},
+                                        {"bf16", CONFIG_BF16, NULL}, {0}};
 
 static const config_key CUSTOM_FORMAT_KEYS[] = {
     {ENTRY_IN(custom, format, KEY_TEXT, "The prompt, with `{instruction}` and `{input}`.")},
@@ -243,7 +244,7 @@ static const config_key KEYS[] = {
 
     {KEY(device, KEY_TEXT, "`auto`, `cpu`, `reference`, `vulkan` or `vulkan:N`."),
         .fallback = "auto", .effect = AFFECTS_NOTHING, .heading = "Machine"},
-    {KEY(precision, KEY_CHOICE, "`mixed` rounds matrix operands to 16 bits."),
+    {KEY(precision, KEY_CHOICE, "`mixed` rounds matrix operands to 16 bits; `bf16` is for GPUs."),
         .fallback = "mixed", .choices = PRECISIONS},
     {KEY(kernel_tier, KEY_TEXT, "`auto`, or a tier that `vulkora devices` lists."),
         .fallback = "auto", .effect = AFFECTS_NOTHING},

@@ -215,13 +215,14 @@ static status start(loop *self, error *err)
         TRY(setup->validation->reserve(setup->validation, pass_rows, err));
 
     checkpoint *saved = &setup->folder->resumed;
-    if (setup->folder->start == RUN_RESUMED) {
-        TRY(metrics_open(setup->folder->path, buffer_text(&saved->metrics), &self->metrics, err));
+    const bool resumed = setup->folder->start == RUN_RESUMED;
+    TRY(metrics_open(setup->folder->path, resumed ? buffer_text(&saved->metrics) : "",
+                     setup->config->use_tensorboard, &self->metrics, err));
+    if (resumed) {
         const status st = restore(self, saved, err);
         checkpoint_free(saved);
         return st;
     }
-    TRY(metrics_open(setup->folder->path, "", &self->metrics, err));
     TRY(model_write_adapter(setup->net, STATE_VALUES, setup->start, setup->config->seed, err));
     return setup->validation ? evaluate(self, err) : OK;
 }

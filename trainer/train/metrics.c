@@ -9,14 +9,19 @@ static status write_failed(const metrics_log *self, error *err)
     return error_set(err, ERR_IO, "cannot write %s: %s", self->path.text, strerror(errno));
 }
 
-status metrics_open(const char *folder, const char *earlier_lines, metrics_log *out, error *err)
+status metrics_open(const char *folder, const char *earlier_lines, bool tensorboard,
+                    metrics_log *out, error *err)
 {
     *out = (metrics_log){0};
     buffer_append_text(&out->lines, earlier_lines);
     TRY(path_format(&out->path, err, "%s/" METRICS_FILE, folder));
     TRY(file_write(out->path.text, earlier_lines, strlen(earlier_lines), err));
     out->stream = fopen(out->path.text, "ab");
-    return out->stream ? OK : write_failed(out, err);
+    if (!out->stream)
+        return write_failed(out, err);
+    if (tensorboard)
+        TRY(tensorboard_open(folder, &out->events, err));
+    return tensorboard_add(&out->events, earlier_lines, err);
 }
 
 static void add_number(buffer *line, const char *key, double value)
@@ -45,13 +50,14 @@ status metrics_add(metrics_log *self, const step_metrics *metrics, error *err)
         return error_memory(err, "recording metrics");
     if (fputs(lines->data + start, self->stream) < 0 || fflush(self->stream) != 0)
         return write_failed(self, err);
-    return OK;
+    return tensorboard_add(&self->events, lines->data + start, err);
 }
 
 void metrics_close(metrics_log *self)
 {
     if (self->stream)
         fclose(self->stream);
+    tensorboard_close(&self->events);
     buffer_free(&self->lines);
     self->stream = NULL;
 }

@@ -2,7 +2,7 @@
 #ifndef VULKORA_TRAIN_METRICS_H
 #define VULKORA_TRAIN_METRICS_H
 
-#include "base/file.h"
+#include "train/tensorboard.h"
 
 #include <stdint.h>
 
@@ -20,11 +20,13 @@ typedef struct {
 typedef struct {
     file_path path;
     FILE *stream;
+    tensorboard_log events;
     buffer lines; /* all of the file, for checkpoints to keep */
 } metrics_log;
 
 /* Starts the file anew, with the lines of a resumed run. Close it whatever the status. */
-status metrics_open(const char *folder, const char *earlier_lines, metrics_log *out, error *err);
+status metrics_open(const char *folder, const char *earlier_lines, bool tensorboard,
+                    metrics_log *out, error *err);
 /* A value that is not finite is written as null. */
 status metrics_add(metrics_log *self, const step_metrics *metrics, error *err);
 void metrics_close(metrics_log *self);

@@ -4,12 +4,6 @@
 #include "base/numbers.h"
 #include "train/metrics.h"
 
-static bool has_file(const char *folder, const char *name)
-{
-    file_path path;
-    return path_format(&path, &(error){0}, "%s/%s", folder, name) == OK && path_is_file(path.text);
-}
-
 static bool is_same_path(const char *a, const char *b)
 {
     file_path first, second;
@@ -45,9 +39,9 @@ static status choose_start(run_folder *self, const train_config *config, const i
                            size_t checkpoints, error *err)
 {
     /* The adapter's config is the last of its files to be written. */
-    const bool ours = has_file(self->path, RUN_RECORD_FILE);
-    const bool finished = has_file(self->path, PEFT_CONFIG_FILE) ||
-                          (!ours && has_file(self->path, PEFT_WEIGHTS_FILE));
+    const bool ours = folder_has_file(self->path, RUN_RECORD_FILE);
+    const bool finished = folder_has_file(self->path, PEFT_CONFIG_FILE) ||
+                          (!ours && folder_has_file(self->path, PEFT_WEIGHTS_FILE));
     if (finished && !config->overwrite_output_dir) {
         if (!ours || !config->auto_resume_from_checkpoints)
             return error_set(err, ERR_INPUT,
@@ -132,6 +126,10 @@ static status clear_earlier_files(const run_folder *self, error *err)
         TRY(checkpoint_prune(self->path, INT64_MAX, 0, err));
     TRY(remove_file(self->path, PEFT_CONFIG_FILE, err));
     TRY(remove_file(self->path, PEFT_WEIGHTS_FILE, err));
+    if (folder_has_file(self->path, RUN_RECORD_FILE)) {
+        TRY(remove_file(self->path, REPORT_FILE, err));
+        TRY(remove_file(self->path, PREDICTIONS_FILE, err));
+    }
     arena pool = {0};
     char **names;
     size_t count = 0;

@@ -7,6 +7,7 @@
 
 #define RESOLVED_CONFIG_FILE "resolved_config.yaml"
 #define REPORT_FILE "report.html"
+#define PREDICTIONS_FILE "predictions.jsonl"
 
 typedef enum {
     RUN_FRESH,

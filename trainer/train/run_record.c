@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/json.h"
+#include "base/log.h"
 
 status run_record_write(const run_record *self, const char *folder, error *err)
 {
@@ -11,11 +12,12 @@ status run_record_write(const run_record *self, const char *folder, error *err)
     for (int i = 0; i < self->stops.count; i++)
         json_array_append_new(stops, json_integer(self->stops.ids[i]));
     json_t *record = json_pack(
-        "{s:i, s:{s:o, s:o, s:o}, s:b, s:o, s:s?, s:s?, s:s?, s:O}", "format_version",
+        "{s:i, s:{s:o, s:o, s:o}, s:I, s:b, s:o, s:s?, s:s?, s:s?, s:O}", "format_version",
         RUN_FORMAT_VERSION, "fingerprints", "weights", json_from_hash(self->weights), "training",
-        json_from_hash(self->training), "validation", json_from_hash(self->validation), "quantized",
-        self->quantized, "stop_tokens", stops, "chat_template", self->chat_template, "bos_token",
-        self->bos_token, "eos_token", self->eos_token, "config", self->config);
+        json_from_hash(self->training), "validation", json_from_hash(self->validation), "started",
+        (json_int_t)self->started, "quantized", self->quantized, "stop_tokens", stops,
+        "chat_template", self->chat_template, "bos_token", self->bos_token, "eos_token",
+        self->eos_token, "config", self->config);
     const status st = json_write_file(path.text, record, err);
     json_decref(record);
     return st;
@@ -45,6 +47,7 @@ status run_record_read(const char *folder, run_record *out, error *err)
     *out = (run_record){.weights = json_to_hash(json_member(hashes, "weights")),
                         .training = json_to_hash(json_member(hashes, "training")),
                         .validation = json_to_hash(json_member(hashes, "validation")),
+                        .started = (time_t)json_integer_value(json_member(record, "started")),
                         .quantized = json_is_true(json_member(record, "quantized")),
                         .chat_template = json_string_value(json_member(record, "chat_template")),
                         .bos_token = json_string_value(json_member(record, "bos_token")),
@@ -62,10 +65,15 @@ void run_record_free(run_record *self)
     *self = (run_record){0};
 }
 
-status run_record_check_unchanged(const run_record *saved, const run_record *now,
-                                  const train_config *config, error *err)
+void run_record_warn_if_other_base(const run_record *self, uint64_t weights, const char *folder)
 {
-    TRY(config_check_unchanged(config, saved->config, err));
+    if (self->source && self->weights != weights)
+        log_warning("the adapter in %s was trained on other weights than these, so it may not work",
+                    folder);
+}
+
+status run_record_check_unchanged(const run_record *saved, const run_record *now, error *err)
+{
     const char *changed = saved->weights != now->weights     ? "the weights of base_model have"
                           : saved->training != now->training ? "the data in datasets has"
                           : saved->validation != now->validation

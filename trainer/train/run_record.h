@@ -5,6 +5,8 @@
 #include "model/architecture.h"
 #include "train/config.h"
 
+#include <time.h>
+
 #define RUN_RECORD_FILE "run.json"
 
 enum {
@@ -13,6 +15,7 @@ enum {
 
 typedef struct {
     uint64_t weights, training, validation; /* fingerprints */
+    time_t started;                         /* some templates write the date into prompts */
     bool quantized;
     stop_tokens stops;
     const char *chat_template; /* the source of one that replaced the model's own, or NULL */
@@ -27,8 +30,10 @@ status run_record_write(const run_record *self, const char *folder, error *err);
 status run_record_read(const char *folder, run_record *out, error *err);
 void run_record_free(run_record *self);
 
-/* Fails, naming what changed, unless `now` would continue what `saved` began. */
-status run_record_check_unchanged(const run_record *saved, const run_record *now,
-                                  const train_config *config, error *err);
+/* Fails, naming what changed, unless `now` has the weights and the data of `saved`. */
+status run_record_check_unchanged(const run_record *saved, const run_record *now, error *err);
+
+/* For using the adapter in `folder` on weights with this fingerprint. A zeroed record is silent. */
+void run_record_warn_if_other_base(const run_record *self, uint64_t weights, const char *folder);
 
 #endif

@@ -1,0 +1,22 @@
+if(NOT TARGET vulkora_vulkan)
+    vulkora_library(vulkan SOURCES no_vulkan.c LINKS vulkora_ops)
+    target_compile_options(vulkora_vulkan PRIVATE -w)
+endif()
+
+vulkora_library(app
+    SOURCES answers.c arguments.c assistant.c device.c job.c op_profile.c sample_models.c scoring.c
+            speeds.c starting_adapter.c step_counts.c terminal_text.c
+            command_bench_ops.c
+            command_bench_train.c
+            command_devices.c
+            command_eval.c
+            command_generate.c
+            command_gradcheck.c
+            command_train.c
+    LINKS vulkora_train vulkora_infer vulkora_datasets vulkora_kernels vulkora_reference
+          vulkora_vulkan)
+
+add_executable(vulkora main.c)
+vulkora_strict_warnings(vulkora)
+target_link_libraries(vulkora PRIVATE vulkora_app)
+set_target_properties(vulkora PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

@@ -1,0 +1,42 @@
+/* A model with its adapter, tokenizer and chat template, answering text with text on the CPU. */
+#ifndef VULKORA_APP_ASSISTANT_H
+#define VULKORA_APP_ASSISTANT_H
+
+#include "infer/generator.h"
+
+typedef struct assistant assistant;
+
+typedef struct {
+    const char *model;   /* a Hub id, a model's folder, or an adapter's, which names its base */
+    const char *adapter; /* may be NULL */
+    bool keep_weights;   /* as stored; otherwise they are NF4, unless the adapter's run kept them */
+    int threads;         /* 0: the machine's */
+} assistant_options;
+
+/* Reads all but the weights' values. An adapter from a run brings that run's template and stops. */
+status assistant_open(const assistant_options *options, assistant **out, error *err);
+void assistant_close(assistant *self);
+
+bool assistant_has_template(const assistant *self);
+
+/* Each sets the prompt, and gives its length in tokens. Plain text is continued as it is. */
+status assistant_read_text(assistant *self, const char *text, int *length, error *err);
+status assistant_read_chat(assistant *self, const json_t *messages, int *length, error *err);
+
+/* Loads the weights, with room for `*context` tokens, which is cut to the model's limit. */
+status assistant_load(assistant *self, int *context, error *err);
+
+typedef struct {
+    int max_tokens;
+    sampling settings;
+    random_stream *random;
+    /* Gets the answer as it grows, in whole characters, without control tokens. */
+    void (*on_text)(void *context, const char *text, size_t length);
+    void *context;
+} reply_request;
+
+/* Answers the prompt. `*text` is all of the answer, and lasts until the next call. */
+status assistant_reply(assistant *self, const reply_request *request, const char **text,
+                       generation_summary *out, error *err);
+
+#endif
