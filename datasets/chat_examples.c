@@ -6,6 +6,8 @@
 
 #include <stdlib.h>
 
+#define FIRST_LENGTH_CHECK ((size_t)64 << 10)
+
 typedef struct {
     text_span bytes;
     size_t message;
@@ -17,8 +19,9 @@ typedef struct {
     turn_finder finder;
     terminator_rule rule;
     buffer text;
-    buffer spans;   /* trained_span */
-    size_t settled; /* the text up to the end of its last answer, which must not change */
+    buffer spans;      /* trained_span */
+    size_t settled;    /* the text up to the end of its last answer, which must not change */
+    size_t next_check; /* the size of a text whose tokens are worth counting */
 } draft;
 
 status terminator_rule_of(const dataset_settings *entry, terminator_rule *out, error *err)
@@ -140,7 +143,21 @@ static void take_finder_text(draft *self)
     self->finder.text = spare;
 }
 
-static status add_answer(draft *self, size_t index, error *err)
+/* Each turn costs a rendering, so a huge conversation is measured whenever it has doubled. Turns
+ * that begin after `size` bytes can be left out once those bytes alone pass the length limit. */
+static status passes_limit(draft *self, const buffer *text, size_t size, bool *out, error *err)
+{
+    example_builder *builder = self->finder.builder;
+    token_list list = {0};
+    if (size >= self->next_check) {
+        self->next_check = 2 * size;
+        TRY(token_encode(builder->encoder, text->data, size, 0, &list, err));
+    }
+    *out = list.count > (size_t)builder->length_limit;
+    return OK;
+}
+
+static status add_answer(draft *self, size_t index, bool *too_long, error *err)
 {
     trained_span span = {.message = index, .is_answer = true};
     TRY(find_answer(&self->finder, index, &span.bytes, err));
@@ -153,7 +170,7 @@ static status add_answer(draft *self, size_t index, error *err)
     take_finder_text(self);
     buffer_append(&self->spans, &span, sizeof span);
     self->settled = span.bytes.end;
-    return OK;
+    return passes_limit(self, &self->text, span.bytes.start, too_long, err);
 }
 
 /* Completes the text with the messages after the last answer, and trains the other roles' turns,
@@ -168,13 +185,16 @@ static status add_rest(draft *self, bool trains_inputs, error *err)
         builder_note(self->finder.builder, NOTE_SEPARATE_TURNS);
         TRY(finish_example(self, false, err));
     }
-    for (size_t i = 0; i < json_array_size(talk->messages); i++) {
+    self->next_check = FIRST_LENGTH_CHECK;
+    bool too_long = false;
+    for (size_t i = 0; !too_long && i < json_array_size(talk->messages); i++) {
         trained_span span = {.message = i};
         if (!talk->trained[i] || message_has_role(json_array_get(talk->messages, i), "assistant"))
             continue;
         TRY(find_content(&self->finder, i, &span.bytes, err));
         if (span.bytes.start < span.bytes.end)
             buffer_append(&self->spans, &span, sizeof span);
+        TRY(passes_limit(self, &self->finder.text, span.bytes.start, &too_long, err));
     }
     take_finder_text(self);
     return OK;
@@ -186,13 +206,12 @@ static status add_messages(draft *self, error *err)
     const conversation *talk = self->finder.talk;
     bool trains_inputs = false;
     bool ends_with_answer = false;
+    bool too_long = false;
     for (size_t i = 0; i < json_array_size(talk->messages); i++) {
         const json_t *message = json_array_get(talk->messages, i);
         const bool is_answer = message_has_role(message, "assistant");
-        if (is_answer && (talk->trained[i] || json_object_get(message, "tool_calls")))
-            TRY(add_answer(self, i, err));
-        if (builder_noted(builder, NOTE_TOO_LONG))
-            return OK; /* later turns have a longer history still */
+        if (is_answer && !too_long && (talk->trained[i] || json_object_get(message, "tool_calls")))
+            TRY(add_answer(self, i, &too_long, err));
         trains_inputs |= !is_answer && talk->trained[i];
         ends_with_answer = is_answer && talk->trained[i];
     }
@@ -212,9 +231,11 @@ status build_chat_examples(example_builder *builder, conversation *talk, error *
         return error_set(err, ERR_INPUT,
                          "the row is a conversation, but the model has no chat template; use its "
                          "instruct version, or set chat_template (to chatml, for example)");
-    draft self = {.finder = {.builder = builder, .talk = talk}};
+    draft self = {.finder = {.builder = builder, .talk = talk}, .next_check = FIRST_LENGTH_CHECK};
     TRY(terminator_rule_of(builder->entry, &self.rule, err));
     const status st = add_messages(&self, err);
+    if (builder->examples > 0 && builder_noted(builder, NOTE_TOO_LONG))
+        builder->notes ^= 1u << NOTE_TOO_LONG | 1u << NOTE_TURNS_DROPPED;
     turn_finder_free(&self.finder);
     buffer_free(&self.text);
     buffer_free(&self.spans);

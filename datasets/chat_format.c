@@ -210,7 +210,10 @@ static status find_terminator(chat_format *self, const data_settings *settings,
     const chat_request request = {.messages = messages,
                                   .special = tokenizer_special_tokens(tokens)};
     chat_text rendered;
-    if (st == OK && chat_render(renderer, self->template, &request, &rendered, err) == OK) {
+    if (st == OK)
+        self->refuses_plain_chat =
+            chat_render(renderer, self->template, &request, &rendered, err) != OK;
+    if (st == OK && !self->refuses_plain_chat) {
         const char *mark = strstr(rendered.text, CONTENT_MARK);
         if (mark)
             st = read_tail(self, settings, tokens, encoder, mark + strlen(CONTENT_MARK), err);

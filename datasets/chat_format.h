@@ -14,6 +14,7 @@ typedef struct {
     bool overridden;         /* it is not the model's own */
     int32_t terminator;      /* TOKEN_NONE where no single token ends a turn */
     bool appends_terminator; /* the template writes none, so we do */
+    bool refuses_plain_chat; /* so a row that it refuses is not to blame */
     buffer trailer;          /* what the template writes after the last turn's terminator */
 } chat_format;
 

@@ -9,7 +9,7 @@
 /* The result is the renderer's, until the next rendering. A `count` of 0 means all. */
 static status render(const turn_finder *self, size_t count, bool prompt, chat_text *out, error *err)
 {
-    const example_builder *builder = self->builder;
+    example_builder *builder = self->builder;
     const chat_request request = {
         .messages = self->talk->messages,
         .message_count = count,
@@ -18,7 +18,9 @@ static status render(const turn_finder *self, size_t count, bool prompt, chat_te
         .add_generation_prompt = prompt,
         .now = builder->request->now,
     };
-    return chat_render(builder->renderer, builder->chat->template, &request, out, err);
+    const status st = chat_render(builder->renderer, builder->chat->template, &request, out, err);
+    builder->model_failed = st != OK && builder->chat->refuses_plain_chat;
+    return st;
 }
 
 static status render_into(const turn_finder *self, size_t count, bool prompt, buffer *out,

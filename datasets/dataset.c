@@ -125,7 +125,7 @@ typedef struct {
 static status copy_examples(dataset *self, example_builder *builder, const example_array *given,
                             error *err)
 {
-    const source_file memory = {"the examples", NULL};
+    const source_file memory = {.path = "the examples"};
     buffer_append(&self->files, &memory, sizeof memory);
     if (self->files.failed)
         return error_memory(err, "copying the examples");

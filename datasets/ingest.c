@@ -8,6 +8,7 @@
 #include "datasets/split.h"
 
 #include <omp.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 
 #define CHUNK_BYTES_PER_THREAD (2 * MIB)
@@ -35,6 +36,7 @@ typedef struct {
     dataset *data;
     example_builder *builders;
     const dataset_settings *entry;
+    hub_repo *repo; /* of the entry, or NULL */
     set_kind set;
     double started;
     bool described; /* the report says how the entry is read */
@@ -97,12 +99,18 @@ static status note_bad_row(dataset *data, row_place place, const char *problem, 
     return OK;
 }
 
+static bool ends_reading(const ingest *self, const pending_row *row)
+{
+    return row->outcome != OK &&
+           (!self->data->request.skip_bad_rows || row->outcome != ERR_INPUT || row->model_failed);
+}
+
 static status store_failure(const ingest *self, const pending_row *row, error *err)
 {
     if (!row->problem)
         return error_memory(err, "reading a row");
     const row_place place = dataset_place(self->data, row->origin);
-    if (self->data->request.skip_bad_rows && row->outcome == ERR_INPUT && !row->model_failed)
+    if (!ends_reading(self, row))
         return note_bad_row(self->data, place, row->problem->message, err);
     *err = *row->problem;
     if (row->model_failed)
@@ -157,13 +165,20 @@ static void drop_pending(ingest *self)
     self->row_count = self->held_bytes = 0;
 }
 
-/* Threads take several rows at a time, unless the rows are few and so probably large. */
+/* Threads take several rows at a time, unless the rows are few and so probably large. They skip
+ * the rows after one that ends the reading. */
 static void convert_all_pending(ingest *self, int threads)
 {
+    atomic_size_t end = self->row_count;
 #pragma omp parallel for schedule(dynamic, 1 + self->row_count / 64 / (size_t)threads) \
     num_threads(threads)
-    for (size_t i = 0; i < self->row_count; i++)
+    for (size_t i = 0; i < self->row_count; i++) {
+        if (i >= atomic_load(&end))
+            continue;
         convert_pending(self, &self->builders[omp_get_thread_num()], &self->rows[i]);
+        if (ends_reading(self, &self->rows[i]))
+            atomic_store(&end, i);
+    }
 }
 
 static status flush(ingest *self, error *err)
@@ -227,7 +242,8 @@ static status read_files(ingest *self, size_t first_file, error *err)
     self->next_row = 0;
     const size_t files = self->data->files.size / sizeof(source_file);
     for (size_t i = first_file; i < files && self->next_row < self->end_row; i++) {
-        const source_file *file = dataset_file(self->data, i);
+        source_file *file = (source_file *)(void *)self->data->files.data + i;
+        TRY(source_fetch(file, self->repo, &self->data->texts, err));
         row_reader *reader = NULL;
         status st = file->kind->open(file->path, self->entry, &reader, err);
         st = st == OK ? read_rows(self, reader, i, err) : file_failed(self, i, st, err);
@@ -246,7 +262,8 @@ static status read_entry(ingest *self, error *err)
     TRY(split_parse(entry->split ? entry->split : "train", &split, err));
     const size_t first_file = data->files.size / sizeof(source_file);
     const bool named = entry->split || self->set == SET_TRAIN;
-    TRY(sources_find(entry, named ? split.name : NULL, &data->texts, &data->files, err));
+    TRY(sources_find(entry, named ? split.name : NULL, &data->texts, &data->files, &self->repo,
+                     err));
     data->report.files = (int64_t)(data->files.size / sizeof(source_file));
 
     self->next_row = self->first_row = self->end_row = INT64_MAX;
@@ -276,6 +293,8 @@ status ingest_entries(dataset *self, example_builder *builders, const dataset_li
         job.entry = &entries->items[i];
         job.described = false;
         st = read_entry(&job, err);
+        hub_repo_close(job.repo);
+        job.repo = NULL;
     }
     drop_pending(&job);
     buffer_free(&job.bytes);

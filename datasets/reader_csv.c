@@ -27,7 +27,9 @@ typedef struct {
     text_file file;
     csv_dialect dialect;
     struct csv_parser parser;
+    const dataset_settings *entry;
     json_t *header;
+    bool header_is_usable;
 
     /* The row being read. */
     json_t *fields;
@@ -152,10 +154,11 @@ static json_t *name_fields(const json_t *names, const json_t *fields)
     return row;
 }
 
-static bool row_is_header(const csv_reader *self, const dataset_settings *entry)
+/* Whether the row's fields have a format under these names. */
+static bool row_is_usable(const csv_reader *self, const json_t *names)
 {
-    json_t *columns = name_fields(self->fields, self->fields);
-    const bool usable = columns && row_columns_are_usable(entry, columns);
+    json_t *columns = name_fields(names, self->fields);
+    const bool usable = columns && row_columns_are_usable(self->entry, columns);
     json_decref(columns);
     return usable;
 }
@@ -187,7 +190,7 @@ static void offer_header(header_guess *best, header_guess guess)
         *best = guess;
 }
 
-static header_guess find_header(csv_reader *self, const dataset_settings *entry, bool tabs_first)
+static header_guess find_header(csv_reader *self, bool tabs_first)
 {
     const text_file start = self->file;
     const char *separators = tabs_first ? "\t,;|" : ",;\t|";
@@ -199,7 +202,7 @@ static header_guess find_header(csv_reader *self, const dataset_settings *entry,
             if (read_row(self, &self->problem) != OK || self->blank)
                 break;
             guess.dialect.trim |= row_is_spaced(self);
-            guess.usable = row_is_header(self, entry);
+            guess.usable = row_is_usable(self, self->fields);
             guess.columns = json_array_size(self->fields);
             offer_header(&best, guess);
             if (guess.usable)
@@ -228,21 +231,25 @@ static status read_header(csv_reader *self, error *err)
     return OK;
 }
 
-/* Text under no name usually means that a separator inside a field was left unquoted. */
+/* Text under no name, or a row that ends before its needed columns, usually means that a field
+ * with a separator or a line break was left unquoted. */
 static status check_fields(const csv_reader *self, error *err)
 {
     if (self->not_utf8)
         return error_set(err, ERR_INPUT, "the text is not UTF-8; save the file as CSV UTF-8");
+    const size_t count = json_array_size(self->fields);
     size_t named = json_array_size(self->header);
     while (named > 0 && value_is_blank(json_array_get(self->header, named - 1)))
         named--;
-    for (size_t i = named; i < json_array_size(self->fields); i++)
-        if (!value_is_blank(json_array_get(self->fields, i)))
-            return error_set(err, ERR_INPUT,
-                             "the row has %zu fields and the header %zu; put quotes around a "
-                             "field that holds the separator",
-                             json_array_size(self->fields), named);
-    return OK;
+    bool fits = count >= named || !self->header_is_usable || row_is_usable(self, self->header);
+    for (size_t i = named; i < count; i++)
+        fits &= value_is_blank(json_array_get(self->fields, i));
+    if (fits)
+        return OK;
+    return error_set(err, ERR_INPUT,
+                     "the row has %zu field%s and the header %zu; put quotes around a field that "
+                     "holds the separator or a line break",
+                     count, count == 1 ? "" : "s", named);
 }
 
 static status next_row(row_reader *reader, raw_row *out, error *err)
@@ -281,6 +288,7 @@ status csv_reader_open(const char *path, const dataset_settings *entry, row_read
     if (!self)
         return error_memory(err, "opening a table");
     self->reader = (row_reader){next_row, close_csv};
+    self->entry = entry;
     *out = &self->reader;
     csv_init(&self->parser, 0);
     self->fields = json_array();
@@ -289,7 +297,8 @@ status csv_reader_open(const char *path, const dataset_settings *entry, row_read
     TRY(text_file_open(path, &self->file, err));
     const bool tabs =
         path_has_suffix(path, ".tsv") || (entry->ds_type && names_match(entry->ds_type, "tsv"));
-    const header_guess header = find_header(self, entry, tabs);
+    const header_guess header = find_header(self, tabs);
+    self->header_is_usable = header.usable;
     restart(self, &header.place, header.dialect);
     return read_header(self, err);
 }

@@ -18,6 +18,8 @@ static const struct {
                        "excess_length_strategy: truncate"},
     [NOTE_NO_TARGETS] = {"no_targets", true,
                          "dropped with nothing to train on: no answer, or only masked tokens"},
+    [NOTE_TURNS_DROPPED] = {"turns_dropped", true,
+                            "kept without the turns that end after token %d"},
     [NOTE_TRUNCATED] = {"truncated", true, "cut to %d tokens"},
     [NOTE_TERMINATOR_CUT] = {"terminator_cut", true,
                              "cut before the token that teaches the model to stop"},

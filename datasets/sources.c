@@ -6,7 +6,6 @@
 #include "datasets/card.h"
 #include "datasets/input_limits.h"
 #include "datasets/split_files.h"
-#include "formats/hub.h"
 
 #include <glob.h>
 
@@ -22,7 +21,8 @@ typedef struct {
 
 static status add_file(search *self, const char *path, error *err)
 {
-    source_file file = {arena_format(self->pool, "%s", path), file_kind_of_path(path)};
+    source_file file = {arena_format(self->pool, "%s", path), file_kind_of_path(path),
+                        .on_hub = self->repo != NULL};
     if (self->entry->ds_type)
         TRY(file_kind_named(self->entry->ds_type, &file.kind, err));
     if (!file.kind)
@@ -98,8 +98,9 @@ static status add_paths(search *self, const path_list *paths, error *err)
 {
     for (size_t i = 0; i < paths->count; i++) {
         file_path path;
-        TRY(locate(self, paths->items[i], &path, err));
-        TRY(add_file(self, path.text, err));
+        if (!self->repo)
+            TRY(locate(self, paths->items[i], &path, err));
+        TRY(add_file(self, self->repo ? paths->items[i] : path.text, err));
     }
     return OK;
 }
@@ -217,9 +218,10 @@ static bool names_loader(const dataset_settings *entry)
 }
 
 status sources_find(const dataset_settings *entry, const char *split, arena *pool, buffer *out,
-                    error *err)
+                    hub_repo **repo, error *err)
 {
     search self = {.entry = entry, .split = split, .pool = pool, .out = out};
+    *repo = NULL;
     const char *path = entry->path;
     const bool is_folder = path_is_folder(path);
     if (!is_folder &&
@@ -232,10 +234,20 @@ status sources_find(const dataset_settings *entry, const char *split, arena *poo
         return add_local_pattern(&self, path, err);
     const status st = add_collection(&self, err);
     const bool never_opened = !is_folder && !self.repo;
-    hub_repo_close(self.repo);
+    *repo = self.repo;
     buffer_free(&self.names);
     buffer_free(&self.card);
     if (st == OK)
         return OK;
     return error_context(err, st, never_opened ? "%s is no file or folder here" : "%s", path);
+}
+
+status source_fetch(source_file *file, hub_repo *repo, arena *pool, error *err)
+{
+    if (!file->on_hub)
+        return OK;
+    file_path path;
+    TRY(hub_repo_fetch(repo, file->path, &path, err));
+    *file = (source_file){.path = arena_format(pool, "%s", path.text), .kind = file->kind};
+    return file->path ? OK : error_memory(err, "listing the data files");
 }

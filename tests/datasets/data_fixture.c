@@ -97,6 +97,18 @@ static const char *model_folder(const data_case *given)
     return scratch_path(name);
 }
 
+/* Unlike scratch_file, it does not wait for the disk. */
+static const char *write_quickly(const char *name, const char *text)
+{
+    const char *path = scratch_path(name);
+    remove(path);
+    FILE *file = fopen(path, "w");
+    assert_non_null(file);
+    fputs(text, file);
+    assert_int_equal(fclose(file), 0);
+    return path;
+}
+
 status prepare_case(data_case given)
 {
     dataset_close(prepared);
@@ -104,11 +116,11 @@ status prepare_case(data_case given)
     config_free(&config);
     if (given.rows)
         given.path =
-            scratch_file(given.file ? given.file : "rows.jsonl", with_double_quotes(given.rows));
+            write_quickly(given.file ? given.file : "rows.jsonl", with_double_quotes(given.rows));
     const char *yaml =
         formatted("base_model: model\ndatasets: [{path: \"%s\", %s}]\n%s\n", given.path,
                   given.entry ? given.entry : "", given.keys ? given.keys : "");
-    TRY(config_load(scratch_file("config.yaml", yaml), 0, NULL, &config, &test_error));
+    TRY(config_load(write_quickly("config.yaml", yaml), 0, NULL, &config, &test_error));
     given.request.settings = &config.data;
     given.request.vocabulary_size = FIXTURE_VOCABULARY;
     if (!given.request.model_folder)
@@ -127,6 +139,14 @@ const char *shown(set_kind set)
         dataset_mark_trained(prepared, &example, "«", "»", &text);
     }
     return buffer_text(&text);
+}
+
+void skip_without_parquet(status outcome)
+{
+    if (outcome == ERR_UNSUPPORTED && strstr(test_error.message, "this build reads no Parquet")) {
+        print_message("skipped: %s\n", test_error.message);
+        skip();
+    }
 }
 
 int64_t noted(row_note note)

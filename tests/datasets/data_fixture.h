@@ -53,6 +53,9 @@ const char *shown(set_kind set);
         assert_string_equal(shown(SET_TRAIN), want); \
     } while (0)
 
+/* Skips the running test if a preparation failed because the build has no Parquet reader. */
+void skip_without_parquet(status outcome);
+
 /* How many rows of `prepared` have the note. */
 int64_t noted(row_note note);
 

@@ -88,6 +88,15 @@ static void turns_that_render_differently_later_are_separate_examples(void **sta
         .template = FORGETFUL_TEMPLATE);
     assert_int_equal(noted(NOTE_SEPARATE_TURNS), 1);
     assert_int_equal(noted(NOTE_REASONING_DROPPED), 0);
+
+    assert_examples(
+        "user:a<end>assistant:b<end>user:c<end>assistant:«()d<end>»",
+        formatted(CHAT(USER("a") ", {'role': 'assistant', 'content': 'b', 'reasoning': '%s'}," USER(
+                      "c") "," ASSISTANT("d")),
+                  repeated("why", 20)),
+        .template = FORGETFUL_TEMPLATE, .keys = "sequence_len: 50");
+    assert_int_equal(noted(NOTE_TURNS_DROPPED), 1);
+    assert_int_equal(noted(NOTE_TOO_LONG), 0);
 }
 
 /* As Mistral's, which puts the system prompt into the last message only if that is the user's. */
