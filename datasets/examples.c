@@ -1,7 +1,6 @@
 /* What a prepared dataset tells about its examples. */
+#include "base/numbers.h"
 #include "datasets/state.h"
-
-#include <string.h>
 
 set_counts dataset_counts(const dataset *self, set_kind set)
 {
@@ -66,17 +65,23 @@ void dataset_decode(const dataset *self, const int32_t *tokens, int count, buffe
     }
 }
 
-void dataset_mark_trained(const dataset *self, const token_example *example, const char *open,
-                          const char *close, buffer *out)
+void dataset_mark_trained(const dataset *self, const token_example *example, int run_limit,
+                          buffer *out)
 {
     for (int start = 0, end = 0; start < example->length; start = end) {
         const bool trained = example->labels[start] != NO_LOSS;
         while (end < example->length && (example->labels[end] != NO_LOSS) == trained)
             end++;
         buffer_append_text(out, start > 0 && !self->text.tokens ? " " : "");
-        buffer_append_text(out, trained ? open : "");
-        dataset_decode(self, example->input_ids + start, end - start, out);
-        buffer_append_text(out, trained ? close : "");
+        buffer_append_text(out, trained ? "«" : "");
+        const int32_t *run = example->input_ids + start;
+        const int left_out = MAX(end - start - run_limit, 0);
+        const int head = left_out > 0 ? run_limit / 2 : end - start;
+        dataset_decode(self, run, head, out);
+        if (left_out > 0)
+            buffer_format(out, " [... %d tokens ...] ", left_out);
+        dataset_decode(self, run + head + left_out, end - start - head - left_out, out);
+        buffer_append_text(out, trained ? "»" : "");
     }
 }
 

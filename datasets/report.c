@@ -6,6 +6,7 @@
 #include "datasets/state.h"
 
 #include <stdlib.h>
+#include <sys/stat.h>
 
 static const struct {
     const char *key;
@@ -88,30 +89,55 @@ status dataset_explain_empty(const dataset *self, error *err)
     return ERR_INPUT;
 }
 
-void dataset_log_summary(const dataset *self)
+void dataset_summarize(const dataset *self, void (*take)(bool is_warning, const char *line))
 {
     static const char *const names[SET_COUNT] = {"training", "validation"};
-    for (const char *line = self->report.readings; line && *line; line = strchr(line, '\n') + 1)
-        log_note("%.*s", (int)strcspn(line, "\n"), line);
-    for (int set = 0; set < SET_COUNT; set++) {
-        const set_counts *counts = &self->sets[set].counts;
-        if (counts->examples > 0)
-            log_note(
-                "%s data: %lld examples, %lld tokens, %lld of them trained; the longest has %d",
-                names[set], (long long)counts->examples, (long long)counts->tokens,
-                (long long)counts->trained_tokens, counts->longest);
+    buffer line = {0};
+    for (const char *at = self->report.readings; at && *at; at = strchr(at, '\n') + 1) {
+        buffer_truncate(&line, 0);
+        buffer_append(&line, at, strcspn(at, "\n"));
+        take(false, buffer_text(&line));
     }
-    for (int note = 0; note < NOTE_COUNT; note++) {
+    for (int set = 0; set < SET_COUNT && self->sets[set].counts.examples > 0; set++) {
+        const set_counts *counts = &self->sets[set].counts;
+        buffer_truncate(&line, 0);
+        buffer_format(&line,
+                      "%lld %s examples of up to %d tokens; %lld of their %lld tokens are trained",
+                      (long long)counts->examples, names[set], counts->longest,
+                      (long long)counts->trained_tokens, (long long)counts->tokens);
+        take(false, buffer_text(&line));
+    }
+    for (row_note note = 0; note < NOTE_COUNT; note++) {
         if (self->report.notes[note].rows == 0)
             continue;
-        buffer text = {0};
-        describe_note(self, (row_note)note, &text);
-        if (notes[note].loses_data)
-            log_warning("%s", buffer_text(&text));
-        else
-            log_note("%s", buffer_text(&text));
-        buffer_free(&text);
+        buffer_truncate(&line, 0);
+        describe_note(self, note, &line);
+        take(notes[note].loses_data, buffer_text(&line));
     }
+    buffer_free(&line);
+}
+
+static void log_line(bool is_warning, const char *line)
+{
+    if (is_warning)
+        log_warning("%s", line);
+    else
+        log_note("Data: %s", line);
+}
+
+void dataset_log_summary(const dataset *self)
+{
+    dataset_summarize(self, log_line);
+}
+
+bool dataset_reads_file(const dataset *self, const char *path)
+{
+    struct stat wanted, file;
+    for (size_t i = 0; i < self->files.size / sizeof(source_file); i++)
+        if (stat(path, &wanted) == 0 && stat(dataset_file(self, i)->path, &file) == 0 &&
+            file.st_dev == wanted.st_dev && file.st_ino == wanted.st_ino)
+            return true;
+    return false;
 }
 
 typedef struct {

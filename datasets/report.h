@@ -50,6 +50,12 @@ typedef struct {
 
 const read_report *dataset_report(const dataset *self);
 
+/* Hands over the lines that dataset_log_summary logs. */
+void dataset_summarize(const dataset *self, void (*take)(bool is_warning, const char *line));
+
+/* Whether the path leads to one of the data files. */
+bool dataset_reads_file(const dataset *self, const char *path);
+
 /* The note's name as a JSON key, such as "too_long". */
 const char *row_note_key(row_note note);
 
@@ -65,8 +71,9 @@ typedef struct {
 status dataset_find_duplicates(const dataset *self, duplicate_report *out, error *err);
 
 /* Appends the example's text, control tokens included, or its ids where no tokenizer was needed.
- * Each run of trained tokens stands between `open` and `close`. */
-void dataset_mark_trained(const dataset *self, const token_example *example, const char *open,
-                          const char *close, buffer *out);
+ * Each run of trained tokens stands between « and ». A run, trained or not, of more than
+ * `run_limit` tokens loses its middle. */
+void dataset_mark_trained(const dataset *self, const token_example *example, int run_limit,
+                          buffer *out);
 
 #endif

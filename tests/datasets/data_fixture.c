@@ -136,7 +136,7 @@ const char *shown(set_kind set)
         token_example example;
         assert_ok(dataset_example(prepared, set, i, &example, &test_error));
         buffer_append_text(&text, i > 0 ? "¶" : "");
-        dataset_mark_trained(prepared, &example, "«", "»", &text);
+        dataset_mark_trained(prepared, &example, example.length, &text);
     }
     return buffer_text(&text);
 }

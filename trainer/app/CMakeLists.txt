@@ -8,6 +8,7 @@ vulkora_library(app
             speeds.c starting_adapter.c step_counts.c terminal_text.c
             command_bench_ops.c
             command_bench_train.c
+            command_check.c check_findings.c
             command_devices.c
             command_eval.c
             command_generate.c

@@ -6,6 +6,7 @@
 #include "base/error.h"
 
 status command_train(int count, char **words, error *err);
+status command_check(int count, char **words, error *err);
 status command_eval(int count, char **words, error *err);
 status command_generate(int count, char **words, error *err);
 status command_chat(int count, char **words, error *err);

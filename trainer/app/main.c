@@ -31,6 +31,10 @@ typedef struct {
 static const command commands[] = {
     {"train", "CONFIG [--KEY VALUE]...", "Fine-tune a model, and write a PEFT adapter.",
      command_train, true, ""},
+    {"check", "CONFIG [--dump FILE] [--json] [--KEY VALUE]...",
+     "Show the data, its faults and the memory plan, without loading weights.", command_check, true,
+     "  --dump FILE         Write the training examples' input_ids and labels as "
+     "JSONL.\n" JSON_OPTION},
     {"eval", "CONFIG [--json] [--KEY VALUE]...",
      "Score the base and the tuned model on the held-out data.", command_eval, true,
      "  --lora-model-dir PATH  The adapter to score. [the one in output_dir]\n"
