@@ -337,7 +337,8 @@ static void the_help_and_the_manual_come_from_the_table(void **state)
     FILE *stream = open_memstream(&text, &size);
     config_print_options(stream);
     fclose(stream);
-    assert_non_null(strstr(text, "  --lora-r                          The rank. [16]\n"));
+    assert_non_null(
+        strstr(text, "  --learning-rate                   The peak learning rate. [2e-4]\n"));
     free(text);
 
     buffer page = {0};
@@ -362,7 +363,7 @@ static void load_starter(data_size data, char *const *options)
     buffer text = {0};
     assert_ok(load(NULL, options));
     assert_ok(config_starter(&config, data, &text, &test_error));
-    assert_non_null(strstr(text.data, "# The rank.\nlora_r: "));
+    assert_non_null(strstr(text.data, "takes more memory.\nlora_r: "));
     assert_ok(load(text.data, NULL));
     buffer_free(&text);
 }

@@ -13,6 +13,7 @@ vulkora_library(app
             command_eval.c
             command_generate.c
             command_gradcheck.c
+            command_init.c
             command_train.c
     LINKS vulkora_train vulkora_infer vulkora_datasets vulkora_kernels vulkora_reference
           vulkora_vulkan)

@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 
+status command_init(int count, char **words, error *err);
 status command_train(int count, char **words, error *err);
 status command_check(int count, char **words, error *err);
 status command_eval(int count, char **words, error *err);

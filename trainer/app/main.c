@@ -29,6 +29,12 @@ typedef struct {
     "  --threads N         CPU threads. [one for each processor]\n"
 
 static const command commands[] = {
+    {"init", "--model MODEL --data FILE [--out CONFIG] [--KEY VALUE]...",
+     "Write a commented config that suits a model and its data.", command_init, true,
+     "  --model MODEL       A Hub id or a model's folder.\n"
+     "  --data FILE         A file, a folder or a Hub dataset; or an entry, as '{path: a.csv, "
+     "...}'.\n"
+     "  --out CONFIG        The file to write. [standard output]\n"},
     {"train", "CONFIG [--KEY VALUE]...", "Fine-tune a model, and write a PEFT adapter.",
      command_train, true, ""},
     {"check", "CONFIG [--dump FILE] [--json] [--KEY VALUE]...",

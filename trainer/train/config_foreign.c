@@ -58,7 +58,7 @@ const foreign_keys CONFIG_FOREIGN_KEYS[] = {
     {"load_in_8bit gptq", OFF, "use adapter: qlora for 4 bits, or adapter: lora for 16"},
     {"float32 fp8", OFF, "use precision: f32 or precision: mixed"},
     {"batch_size", OFF, "set micro_batch_size and gradient_accumulation_steps instead"},
-    {"evaluation_strategy", "", "write it as eval_strategy"},
+    {"evaluation_strategy", "null", "write it as eval_strategy"},
     {"max_packed_sequence_len", OFF, "use sample_packing and sequence_len instead"},
     {"rl", OFF, "only supervised training is available"},
     {"lora_modules_to_save tokens added_tokens_overrides fix_untrained_tokens "
