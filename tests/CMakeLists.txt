@@ -11,7 +11,8 @@ function(vulkora_test name)
     add_executable(${name} ${name}.c ${ARG_SOURCES})
     target_link_libraries(${name} PRIVATE test_support ${ARG_LINKS})
     add_test(NAME ${name} COMMAND ${name})
-    set_tests_properties(${name} PROPERTIES ENVIRONMENT VULKORA_CACHE=${PROJECT_BINARY_DIR}/cache)
+    set_tests_properties(${name} PROPERTIES
+        ENVIRONMENT "VULKORA_CACHE=${PROJECT_BINARY_DIR}/cache;OMP_WAIT_POLICY=passive")
 endfunction()
 
 file(GLOB suites CONFIGURE_DEPENDS */CMakeLists.txt)

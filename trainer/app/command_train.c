@@ -134,7 +134,11 @@ static status run(training *self, error *err)
     TRY(prepare(self, err));
     if (self->folder.start == RUN_FINISHED) {
         printf("The run in %s is already finished\n", self->folder.path);
-        return OK;
+        /* It may have been killed between its adapter and its report. */
+        return folder_has_file(self->folder.path, REPORT_FILE)
+                   ? OK
+                   : report_write(self->folder.path, &(report_findings){.first_eval_loss = NAN},
+                                  err);
     }
     TRY(train(self, err));
     printf("Wrote the adapter to %s\n", self->folder.path);

@@ -77,6 +77,7 @@ status run_folder_open(const train_config *config, run_folder *out, error *err)
                          "output_dir %s is where this run's model or adapter is read from; choose "
                          "another, so that the original is kept",
                          out->path);
+    out->created = !path_is_folder(out->path);
     TRY(folder_create(out->path, err));
     TRY(folder_try_lock(out->path, &out->lock, err));
     if (!out->lock.held)
@@ -95,6 +96,8 @@ status run_folder_open(const train_config *config, run_folder *out, error *err)
 
 void run_folder_close(run_folder *self)
 {
+    if (self->created && self->lock.held)
+        remove(self->path); /* which fails unless it is empty */
     folder_unlock(&self->lock);
     checkpoint_free(&self->resumed);
     run_record_free(&self->saved);

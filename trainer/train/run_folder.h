@@ -17,6 +17,7 @@ typedef enum {
 
 typedef struct {
     const char *path;
+    bool created; /* by this run, so it goes again if nothing is written */
     folder_lock lock;
     run_start start;
     checkpoint resumed; /* with RUN_RESUMED */

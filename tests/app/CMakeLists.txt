@@ -1,0 +1,10 @@
+add_library(test_program STATIC program.c)
+target_link_libraries(test_program PUBLIC test_support)
+target_compile_definitions(test_program PUBLIC
+    PROGRAM="$<TARGET_FILE:vulkora>" SAMPLES="${PROJECT_SOURCE_DIR}/datasets/samples")
+add_dependencies(test_program vulkora)
+
+vulkora_test(test_train LINKS test_program vulkora_formats)
+vulkora_test(test_resume LINKS test_program)
+vulkora_test(test_commands LINKS test_program)
+vulkora_test(test_scoring LINKS vulkora_app)
