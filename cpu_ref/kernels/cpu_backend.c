@@ -126,12 +126,21 @@ static status load_weight(backend *base, int weight, const weight_matrix *matrix
     const int tile_rows = DIVIDE_UP(matrix->shape.rows, TILE);
 #pragma omp parallel for num_threads(self->threads) schedule(dynamic)
     for (int tile_row = 0; tile_row < tile_rows; tile_row++)
-        self->kernels->tile_weight(matrix, tile_row, &self->weights[weight]);
+        self->kernels->tile(matrix, tile_row, &self->weights[weight]);
     return OK;
 }
 
-static void run_ops(const cpu_backend *self, worker *thread, op_range ops)
+static void run_ops(const cpu_backend *self, int index, task_counts *counts, op_range ops)
 {
+    worker thread = {
+        .host = &self->host,
+        .weights = self->weights,
+        .mode = self->mode,
+        .threads = self->threads,
+        .member = {.counts = counts},
+        .local = self->locals + (size_t)index * LOCAL_BYTES,
+        .shared = self->shared,
+    };
 #ifdef KERNELS_X86
     /* Softmax tails are full of subnormal numbers, which some processors take a hundred cycles
      * over. Count them as zero, for this run only. */
@@ -141,7 +150,7 @@ static void run_ops(const cpu_backend *self, worker *thread, op_range ops)
     const op *list = self->host.code->ops;
     for (int i = ops.first; i < ops.end; i++) {
         if (op_rows(&list[i]) > 0)
-            self->kernels->run(thread, &list[i]);
+            self->kernels->run(&thread, &list[i]);
     }
 #ifdef KERNELS_X86
     _mm_setcsr(saved);
@@ -153,19 +162,12 @@ static status run(backend *base, op_range ops, error *err)
     (void)err;
     const cpu_backend *self = (cpu_backend *)base;
     task_counts counts = {0};
-#pragma omp parallel num_threads(self->threads)
-    {
-        worker thread = {
-            .host = &self->host,
-            .weights = self->weights,
-            .mode = self->mode,
-            .threads = self->threads,
-            .member = {.counts = &counts},
-            .local = self->locals + (size_t)omp_get_thread_num() * LOCAL_BYTES,
-            .shared = self->shared,
-        };
-        run_ops(self, &thread, ops);
+    if (self->threads == 1) { /* OpenMP would allocate a team of one for each run */
+        run_ops(self, 0, &counts, ops);
+        return OK;
     }
+#pragma omp parallel num_threads(self->threads)
+    run_ops(self, omp_get_thread_num(), &counts, ops);
     return OK;
 }
 
@@ -213,8 +215,10 @@ status cpu_backend_open(const cpu_options *options, backend **out, error *err)
         .logits_bytes = 64 * MIB,
         .pass_rows = 512,
     };
-    snprintf(base->description, sizeof base->description, "CPU, %d thread%s, %s kernels",
-             self->threads, self->threads == 1 ? "" : "s", set.name);
+    static const char *const precisions[] = {
+        [CPU_TRAIN_MIXED] = "mixed precision", [CPU_TRAIN_F32] = "f32", [CPU_SERVE] = "8-bit"};
+    snprintf(base->description, sizeof base->description, "CPU, %d thread%s, %s kernels, %s",
+             self->threads, self->threads == 1 ? "" : "s", set.name, precisions[self->mode]);
     *out = base;
     return OK;
 }

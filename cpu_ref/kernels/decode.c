@@ -1,72 +1,71 @@
-/* Weights for training: into tiles once, and out of them, a strip at a time, for every product. */
+/* Decodes a strip of a right factor to f32, from any format and in either direction. */
 #include "kernels/multiply.h"
 
-void copy_tile_scales(const weight_matrix *source, int first_row, int first_col, tiled_weight *out)
-{
-    const weight_shape shape = source->shape;
-    const size_t size = weight_values_bytes(shape.scale_format, 1);
-    uint8_t *scales = weight_tile(out, first_row, first_col) + out->value_bytes;
-    for (int row = first_row; row < MIN(first_row + TILE, shape.rows); row++, scales += size) {
-        const size_t block = ((size_t)row * shape.cols + first_col) / NF4_BLOCK;
-        memcpy(scales, (const uint8_t *)source->scales + block * size, size);
-    }
-}
+/* Where a word of NF4 holds each of its columns, twice over. */
+static const int32_t code_shifts[16] = {0, 8, 16, 24, 4, 12, 20, 28, 0, 8, 16, 24, 4, 12, 20, 28};
 
-void tile_for_training(const weight_matrix *source, int tile_row, tiled_weight *out)
+INLINE vfloat scales_of(const tiled_weight *weight, const uint8_t *tile, int row)
 {
-    const weight_shape shape = source->shape;
-    const int first = tile_row * TILE, rows = MIN(TILE, shape.rows - first);
-    const size_t stride = weight_values_bytes(shape.format, (size_t)shape.cols);
-    const size_t line = out->value_bytes / TILE;
-    for (int col = 0; col < shape.cols; col += TILE) {
-        const uint8_t *from = (const uint8_t *)source->data + first * stride + col / TILE * line;
-        const size_t size = weight_values_bytes(shape.format, (size_t)MIN(TILE, shape.cols - col));
-        uint8_t *tile = weight_tile(out, first, col);
-        for (int row = 0; row < rows; row++)
-            memcpy(tile + row * line, from + row * stride, size);
-        if (shape.format == WEIGHT_NF4)
-            copy_tile_scales(source, first, col, out);
-    }
-}
-
-/* Without NF4's scale. */
-INLINE vfloat tile_values(weight_format format, const uint8_t *tile, int row, int col)
-{
-    if (format == WEIGHT_NF4)
-        return load_nf4(tile + (size_t)row * (TILE / 2) + col / 2);
-    return load_as(format, tile, row * TILE + col);
+    return load_as(weight->shape.scale_format, tile + weight->value_bytes, row);
 }
 
 /* The strip is LANES columns of the tile. */
-INLINE void decode_columns(weight_format format, const tiled_weight *weight, const uint8_t *tile,
-                           int col, float *out, size_t stride)
+INLINE void decode_nf4_columns(const tiled_weight *weight, const uint8_t *tile, int col, float *out,
+                               size_t stride)
 {
     float scales[TILE];
-    for (int row = 0; format == WEIGHT_NF4 && row < TILE; row += LANES)
-        store(scales + row, load_as(weight->shape.scale_format, tile + weight->value_bytes, row));
+    for (int row = 0; row < TILE; row += LANES)
+        store(scales + row, scales_of(weight, tile, row));
+    const uint32_t *words = (const uint32_t *)tile + col / 8 * TILE;
+    const vuint shifts = (vuint)load_words(code_shifts + col % 8);
     _Pragma("GCC unroll 8") for (int row = 0; row < TILE; row++)
     {
-        const vfloat values = tile_values(format, tile, row, col);
-        store(out + row * stride, format == WEIGHT_NF4 ? values * scales[row] : values);
+        vfloat codes = (vfloat)splat_word(words + row);
+        if (LANES > 8)
+            codes = choose(counting_from(0) < 8, codes, (vfloat)splat_word(words + TILE + row));
+        store(out + row * stride, look_up_nf4((vuint)codes >> shifts) * scales[row]);
     }
 }
 
 /* The strip is LANES rows of the tile, transposed. */
-INLINE void decode_rows(weight_format format, const tiled_weight *weight, const uint8_t *tile,
-                        int row, float *out, size_t stride)
+INLINE void decode_nf4_rows(const tiled_weight *weight, const uint8_t *tile, int row, float *out,
+                            size_t stride)
 {
-    const vfloat scales = format == WEIGHT_NF4
-                              ? load_as(weight->shape.scale_format, tile + weight->value_bytes, row)
-                              : splat(1);
-    for (int col = 0; col < TILE; col += LANES) {
+    const vfloat scales = scales_of(weight, tile, row);
+    for (int col = 0; col < TILE; col += 8) {
+        const vuint codes = (vuint)load_words((const uint32_t *)tile + col / 8 * TILE + row);
+        UNROLL
+        for (int i = 0; i < 8; i++)
+            store(out + (col + i) * stride, look_up_nf4(codes >> code_shifts[i]) * scales);
+    }
+}
+
+INLINE void decode_columns(weight_format format, const uint8_t *tile, int col, float *out,
+                           size_t stride)
+{
+    _Pragma("GCC unroll 8") for (int row = 0; row < TILE; row++)
+        store(out + row * stride, load_as(format, tile, row * TILE + col));
+}
+
+INLINE void decode_rows(weight_format format, const uint8_t *tile, int row, float *out,
+                        size_t stride)
+{
+    /* Two bf16 go through the transposition as one word. */
+    const int width = format == WEIGHT_BF16 ? 2 : 1;
+    for (int col = 0; col < TILE; col += width * LANES) {
         vfloat square[LANES];
         UNROLL
         for (int i = 0; i < LANES; i++)
-            square[i] = tile_values(format, tile, row + i, col);
+            square[i] =
+                load_as(width == 2 ? WEIGHT_F32 : format, tile, ((row + i) * TILE + col) / width);
         transpose(square);
         UNROLL
-        for (int i = 0; i < LANES; i++)
-            store(out + (col + i) * stride, format == WEIGHT_NF4 ? square[i] * scales : square[i]);
+        for (int i = 0; i < LANES; i++) {
+            float *to = out + (col + width * i) * stride;
+            store(to, width == 2 ? (vfloat)((vuint)square[i] << 16) : square[i]);
+            if (width == 2)
+                store(to + stride, (vfloat)((vuint)square[i] & 0xffff0000));
+        }
     }
 }
 
@@ -74,15 +73,17 @@ INLINE void decode_rows(weight_format format, const tiled_weight *weight, const 
 INLINE void decode_weight(weight_format format, const panel *self, int col, float *out,
                           size_t stride)
 {
-    const tiled_weight *weight = self->factor->weight;
+    const right_factor factor = *self->factor;
     for (int k = 0; k < self->depth; k += TILE, out += TILE * stride) {
-        const int depth = self->first_depth + k;
-        if (self->factor->transposed)
-            decode_rows(format, weight, weight_tile(weight, self->first_col, depth), col, out,
-                        stride);
+        const uint8_t *tile = factor_tile(&factor, self->first_depth + k, self->first_col);
+        if (format == WEIGHT_NF4 && factor.transposed)
+            decode_nf4_rows(factor.weight, tile, col, out, stride);
+        else if (format == WEIGHT_NF4)
+            decode_nf4_columns(factor.weight, tile, col, out, stride);
+        else if (factor.transposed)
+            decode_rows(format, tile, col, out, stride);
         else
-            decode_columns(format, weight, weight_tile(weight, depth, self->first_col), col, out,
-                           stride);
+            decode_columns(format, tile, col, out, stride);
     }
 }
 

@@ -25,14 +25,6 @@ static size_t shared_bytes(const op *self, cpu_mode mode)
     }
 }
 
-static void tile_weight(const weight_matrix *source, int tile_row, tiled_weight *out)
-{
-    if (out->serving)
-        tile_for_serving(source, tile_row, out);
-    else
-        tile_for_training(source, tile_row, out);
-}
-
 static void run(worker *self, const op *running)
 {
     switch (running->kind) {

@@ -26,7 +26,7 @@ typedef struct {
     /* The shared scratch memory that the op needs, for its largest pass. */
     size_t (*shared_bytes)(const op *self, cpu_mode mode);
     /* Fills one row of tiles. */
-    void (*tile_weight)(const weight_matrix *source, int tile_row, tiled_weight *out);
+    void (*tile)(const weight_matrix *source, int tile_row, const tiled_weight *out);
     /* Every thread of the team calls this. */
     void (*run)(worker *self, const op *running);
 } kernel_set;

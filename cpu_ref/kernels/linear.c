@@ -67,7 +67,8 @@ void run_linear(worker *self, const linear_op *o)
                       .cols = o->y.cols,
                       .pairs_halves = out.gates_at_once,
                       .finish = finish_linear,
-                      .context = &out};
+                      .context = &out,
+                      .touched = {out.y, out.residual, out.gated}};
     const lora_group *lora = &o->lora;
     for (int part = 0; part < lora->count; part++) {
         product.terms[product.term_count++] = (matmul_term){
@@ -116,13 +117,17 @@ void run_linear_backward(worker *self, const linear_backward_op *o)
     const tiled_weight *weight = &self->weights[o->weight];
     const int cols = weight->shape.cols;
     const matrix dx = matrix_of(self, o->dx), gate_up = matrix_of(self, o->gate_up);
-    matmul product = {.rows = dx.rows, .cols = cols, .finish = finish_plain, .context = &dx};
+    matmul product = {
+        .rows = dx.rows, .cols = cols, .finish = finish_plain, .context = &dx, .touched = {dx}};
     gate_gradients gates;
     if (gate_up.data) {
         gates = (gate_gradients){matrix_cols(gate_up, 0, cols), matrix_cols(gate_up, cols, cols),
                                  matrix_cols(dx, 0, cols), matrix_cols(dx, cols, cols)};
         product.finish = finish_through_gate;
         product.context = &gates;
+        product.touched[1] = gates.dup;
+        product.touched[2] = gates.gate;
+        product.touched[3] = gates.up;
     }
     const lora_group *lora = &o->lora;
     for (int part = 0; part < parts_of_a(lora); part++) {

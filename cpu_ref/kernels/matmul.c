@@ -30,6 +30,7 @@ typedef struct {
     const matmul *product;
     packed_term terms[LORA_PART_LIMIT + 1];
     matmul_scratch *scratch;
+    int next_col; /* of the panel that this thread will probably take next */
 } matmul_job;
 
 static const arithmetic *arithmetic_for(cpu_mode mode, const right_factor *right)
@@ -101,18 +102,69 @@ static void pack_rows(const packed_term *self, span rows, float staging[DEPTH_LI
     }
 }
 
+/* The tiles of the next block of a weight, which are prefetched a little at a time. */
+typedef struct {
+    const uint8_t *tile;
+    size_t tile_bytes, tile_step, done;
+    int tiles;
+} weight_cursor;
+
+static weight_cursor tiles_after(const matmul_job *job, const packed_term *self, int block)
+{
+    const right_factor *factor = &self->term->right;
+    const bool same_panel = block + 1 < self->blocks;
+    const int col = same_panel ? job->scratch->right.first_col : job->next_col;
+    if (!factor->weight || col >= self->cols.end || job->product->rows <= FEW_ROWS)
+        return (weight_cursor){0};
+    const int next = same_panel ? block + 1 : 0;
+    const size_t bytes = factor->weight->tile_bytes;
+    return (weight_cursor){
+        .tile = factor_tile(factor, next * self->block_depth, col),
+        .tile_bytes = bytes,
+        .tile_step = factor->transposed ? bytes : bytes * DIVIDE_UP(self->cols.end, TILE),
+        .tiles = DIVIDE_UP(depth_of_block(self, next), TILE),
+    };
+}
+
+static void prefetch_weights(weight_cursor *self, size_t bytes)
+{
+    for (size_t i = 0; i < bytes && self->tiles > 0; i += 64) {
+        __builtin_prefetch(self->tile + self->done, 0, 2);
+        self->done += 64;
+        if (self->done == self->tile_bytes && --self->tiles > 0) {
+            self->tile += self->tile_step;
+            self->done = 0;
+        }
+    }
+}
+
+static void prefetch_outputs(const matmul *product, int row, int rows, int col)
+{
+    for (size_t i = 0; i < COUNT_OF(product->touched); i++) {
+        const matrix whole = product->touched[i];
+        if (whole.data && col < whole.cols)
+            matrix_prefetch(matrix_cols(matrix_rows(whole, row, rows), col, TILE));
+    }
+}
+
 /* Adds the product of one block to the sums of `rows`; after the last, hands them over. */
 static void multiply_block(const matmul_job *job, const packed_term *self, int block, span rows,
                            bool is_last)
 {
+    const matmul *product = job->product;
     const panel *right = &job->scratch->right;
     const dropout *mask = &self->term->product_mask;
     const matrix all_sums = dense(job->scratch->sums, rows.end - rows.first, TILE);
     const uint8_t *left = packed_row(self, block, rows.first);
     const int step = self->kind->tile_rows;
     const size_t left_step = step * self->kind->row_bytes(right->depth);
+    weight_cursor ahead = tiles_after(job, self, block);
+    const size_t ahead_step = ahead.tiles * ahead.tile_bytes / DIVIDE_UP(all_sums.rows, step);
     for (int row = rows.first; row < rows.end; row += step, left += left_step) {
         const matrix sums = matrix_rows(all_sums, row - rows.first, step);
+        prefetch_weights(&ahead, ahead_step);
+        if (is_last)
+            prefetch_outputs(product, row, sums.rows, right->first_col);
         if (mask->threshold > 0) {
             const matrix masked = dense(job->scratch->masked_sums, sums.rows, TILE);
             memset(masked.data, 0, sizeof job->scratch->masked_sums);
@@ -122,12 +174,10 @@ static void multiply_block(const matmul_job *job, const packed_term *self, int b
         } else {
             self->kind->multiply(left, sums.rows, right, sums.data);
         }
-        if (is_last) {
-            const matmul *product = job->product;
+        if (is_last)
             product->finish(product->context,
                             matrix_cols(sums, 0, product->cols - right->first_col), row,
                             right->first_col);
-        }
     }
 }
 
@@ -194,7 +244,7 @@ static task_plan plan_tasks(const matmul *product, int threads)
     return plan;
 }
 
-static void run_task(const matmul_job *job, const task_plan *plan, int task)
+static void run_task(matmul_job *job, const task_plan *plan, int task, int threads)
 {
     const int sliced = task - plan->whole_pieces;
     const int piece = sliced < 0 ? task : plan->whole_pieces + sliced / plan->slices;
@@ -206,9 +256,12 @@ static void run_task(const matmul_job *job, const task_plan *plan, int task)
     }
     const span panels = piece_of(plan->panels, 1, plan->groups, piece % plan->groups);
     for (int i = panels.first; i < panels.end; i++) {
-        multiply_panel(job, i * TILE, rows);
-        if (job->product->pairs_halves)
-            multiply_panel(job, (plan->panels + i) * TILE, rows);
+        if (job->product->pairs_halves) {
+            job->next_col = (plan->panels + i) * TILE;
+            multiply_panel(job, i * TILE, rows);
+        }
+        job->next_col = (i + threads) * TILE;
+        multiply_panel(job, (job->product->pairs_halves ? plan->panels + i : i) * TILE, rows);
     }
 }
 
@@ -227,5 +280,5 @@ void matmul_run(worker *self, const matmul *product)
     }
     const task_plan plan = plan_tasks(product, self->threads);
     for (int task; next_task(self, plan.tasks, &task);)
-        run_task(&job, &plan, task);
+        run_task(&job, &plan, task, self->threads);
 }

@@ -27,6 +27,9 @@ typedef struct {
      * may be read in whole vectors. */
     void (*finish)(const void *context, matrix sums, int row, int col);
     const void *context;
+    /* What `finish` reads or writes at the same rows and columns, for the driver to prefetch. Those
+     * that are absent are passed over. */
+    matrix touched[4];
 } matmul;
 
 #define matmul_run PER_SET(matmul_run)

@@ -7,8 +7,12 @@ INLINE vfloat load_or_zero(matrix m, int row, int col)
 
 void matrix_copy(matrix from, float scale, matrix to)
 {
+    const int whole = MIN(from.cols, to.cols) / LANES * LANES;
     for (int row = 0; row < to.rows; row++) {
-        for (int col = 0; col < to.cols; col += LANES)
+        int col = 0;
+        for (; row < from.rows && col < whole; col += LANES)
+            store(matrix_at(to, row, col), load(matrix_at(from, row, col)) * scale);
+        for (; col < to.cols; col += LANES)
             matrix_store(to, row, col, load_or_zero(from, row, col) * scale);
     }
 }

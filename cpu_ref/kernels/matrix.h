@@ -54,6 +54,15 @@ INLINE void matrix_store(matrix m, int row, int col, vfloat v)
         store_first(matrix_at(m, row, col), m.cols - col, v);
 }
 
+/* Asks for a matrix that will be needed in a microsecond or so. */
+INLINE void matrix_prefetch(matrix m)
+{
+    for (int row = 0; row < m.rows; row++) {
+        for (int col = 0; col < m.cols; col += 64 / sizeof(float))
+            __builtin_prefetch(matrix_at(m, row, col), 0, 2);
+    }
+}
+
 /* Scratch memory as a matrix. */
 INLINE matrix dense(float *data, int rows, int cols)
 {

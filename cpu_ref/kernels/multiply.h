@@ -70,6 +70,13 @@ typedef struct {
     int first_col; /* of the product: where the factor's columns start */
 } right_factor;
 
+/* The tile of a weight that holds this element of the factor. */
+INLINE const uint8_t *factor_tile(const right_factor *self, int depth, int col)
+{
+    return self->transposed ? weight_tile(self->weight, col, depth)
+                            : weight_tile(self->weight, depth, col);
+}
+
 /* A block of a right factor, TILE columns wide, as one arithmetic reads it. */
 typedef struct {
     const right_factor *factor;
@@ -77,7 +84,7 @@ typedef struct {
     int first_col;          /* of the product; a multiple of TILE */
     span cols;              /* those of the TILE that matter, in whole vectors */
     int rows;               /* how many will be multiplied by it */
-    alignas(64) float scales[TILE];
+    alignas(64) float scales[TILE], means[TILE];
     alignas(64) float strip[DEPTH_LIMIT * LANES];
     alignas(64) union {
         float floats[DEPTH_LIMIT * TILE];
@@ -106,15 +113,5 @@ typedef struct {
 #define byte_arithmetic PER_SET(byte_arithmetic)
 extern const arithmetic float_arithmetic, pair_arithmetic;
 extern const arithmetic byte_arithmetic; /* for the transpose of a serving weight only */
-
-/* Fill one row of tiles. */
-#define tile_for_training PER_SET(tile_for_training)
-void tile_for_training(const weight_matrix *source, int tile_row, tiled_weight *out);
-#define tile_for_serving PER_SET(tile_for_serving)
-void tile_for_serving(const weight_matrix *source, int tile_row, tiled_weight *out);
-
-/* Copies the NF4 scales of the tile that starts at that row and column. */
-#define copy_tile_scales PER_SET(copy_tile_scales)
-void copy_tile_scales(const weight_matrix *source, int first_row, int first_col, tiled_weight *out);
 
 #endif

@@ -1,9 +1,6 @@
 /* The 8-bit integer arithmetic, for serving. Inputs and weights have a scale for each TILE of
- * depth.
- *
- * A tile of 8-bit weights is [TILE / 4][TILE] words: for one output each, four steps of depth. A
- * tile of NF4 is [TILE / 8][TILE] words, whose low nibbles are four steps and whose high nibbles
- * are the next four. Its codes become bytes by a table. */
+ * depth. NF4's codes become bytes by a table. */
+#include "kernels/bytes.h"
 #include "kernels/multiply.h"
 
 /* Of the scales up to 127, this one rounds NF4's values least: by 0.0017 (root mean square). */
@@ -14,89 +11,6 @@ typedef struct {
     float scale;
     int32_t correction; /* cancels the weights' BYTE_BIAS in a dot product */
 } input_block;
-
-/* NaN counts as the largest. */
-INLINE float peak_of(const float values[TILE])
-{
-    vfloat peak = splat(0), sum = splat(0);
-    UNROLL
-    for (int k = 0; k < TILE; k += LANES) {
-        peak = larger(peak, magnitude(load(values + k)));
-        sum += load(values + k);
-    }
-    return lane_max(peak) + 0 * lane_sum(sum);
-}
-
-/* Returns the sum of the integers. */
-INLINE int32_t round_to_bytes(const float values[TILE], float scale, int8_t out[TILE])
-{
-    const float inverse = scale > 1e-30f ? 1 / scale : 0;
-    vfloat sum = splat(0);
-    UNROLL
-    for (int k = 0; k < TILE; k += LANES) {
-        const vint rounded = to_int(load(values + k) * inverse);
-        store_i8(out + k, rounded);
-        sum += to_float(rounded);
-    }
-    return isfinite(scale) ? (int32_t)lane_sum(sum) : 0;
-}
-
-/* Reorders eight codes from NF4's own order, the even one in each high nibble, to the tile's. */
-static uint32_t spread_codes(const uint8_t codes[4])
-{
-    const uint32_t evens = codes[0] | codes[1] << 16, later = codes[2] | codes[3] << 16;
-    const uint32_t nibbles = 0x000f000f;
-    return (evens >> 4 & nibbles) | (evens & nibbles) << 8 | (later & nibbles << 4) |
-           (later & nibbles) << 12;
-}
-
-static void tile_codes(const weight_matrix *source, int row, int col, uint32_t *words)
-{
-    const uint8_t *codes =
-        (const uint8_t *)source->data + ((size_t)row * source->shape.cols + col) / 2;
-    for (size_t i = 0; i < TILE / 8; i++)
-        words[i * TILE] = spread_codes(codes + 4 * i);
-}
-
-/* Returns the scale, as bf16. */
-static uint16_t tile_bytes(const weight_matrix *source, int row, int col, uint32_t *words)
-{
-    const weight_shape shape = source->shape;
-    const size_t size = weight_values_bytes(shape.format, 1);
-    union {
-        float floats[TILE];
-        uint16_t halves[TILE];
-    } stored = {0};
-    memcpy(&stored, (const char *)source->data + ((size_t)row * shape.cols + col) * size,
-           MIN(TILE, shape.cols - col) * size);
-    float values[TILE];
-    for (int k = 0; k < TILE; k += LANES)
-        store(values + k, load_as(shape.format, &stored, k));
-
-    const uint16_t scale = f32_to_bf16(peak_of(values) / 126.5f); /* which rounds by up to 1/256 */
-    uint32_t bytes[TILE / 4];
-    round_to_bytes(values, bf16_to_f32(scale), (int8_t *)bytes);
-    for (size_t i = 0; i < TILE / 4; i++)
-        words[i * TILE] = bytes[i] ^ BYTE_BIAS * 0x01010101u;
-    return scale;
-}
-
-void tile_for_serving(const weight_matrix *source, int tile_row, tiled_weight *out)
-{
-    const int first = tile_row * TILE, rows = MIN(TILE, source->shape.rows - first);
-    for (int col = 0; col < source->shape.cols; col += TILE) {
-        uint32_t *words = (uint32_t *)weight_tile(out, first, col);
-        if (source->shape.format == WEIGHT_NF4) {
-            for (int row = 0; row < rows; row++)
-                tile_codes(source, first + row, col, words + row);
-            copy_tile_scales(source, first, col, out);
-        } else {
-            uint16_t *scales = (uint16_t *)(words + TILE * TILE / 4);
-            for (int row = 0; row < rows; row++)
-                scales[row] = tile_bytes(source, first + row, col, words + row);
-        }
-    }
-}
 
 static size_t row_bytes(int depth)
 {

@@ -58,4 +58,8 @@ size_t attention_backward_shared_bytes(const attention_op *o);
 #define cached_attention_shared_bytes PER_SET(cached_attention_shared_bytes)
 size_t cached_attention_shared_bytes(const cached_attention_op *o);
 
+/* tiling.c */
+#define tile_weight PER_SET(tile_weight)
+void tile_weight(const weight_matrix *source, int tile_row, const tiled_weight *out);
+
 #endif

@@ -2,8 +2,9 @@
  * memory, so that both directions of a product read whole cache lines: its values, then, if the
  * format has them, a scale for each of its rows.
  *
- * For training, a tile's values are row-major and as they were stored. For serving they are in
- * the order of the 8-bit kernels; see multiply_bytes.c. */
+ * A tile of NF4 is [TILE / 8][TILE] words, each eight columns of one row: the low nibbles of its
+ * bytes are four columns, and the high nibbles the next four. Other formats are row-major for
+ * training. For serving they become [TILE / 4][TILE] words, each four 8-bit columns of one row. */
 #ifndef VULKORA_KERNELS_TILED_WEIGHT_H
 #define VULKORA_KERNELS_TILED_WEIGHT_H
 

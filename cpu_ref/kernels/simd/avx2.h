@@ -109,13 +109,10 @@ INLINE vfloat load_bf16(const uint16_t *from)
     return (vfloat)((vuint)_mm256_cvtepu16_epi32(_mm_loadu_si128((const void *)from)) << 16);
 }
 
-INLINE vfloat load_nf4(const uint8_t *from)
+INLINE vfloat look_up_nf4(vuint codes)
 {
-    uint32_t word;
-    memcpy(&word, from, sizeof word);
-    const vuint codes = (word + (vuint){0}) >> (vuint){4, 0, 12, 8, 20, 16, 28, 24};
-    const __m256 low = _mm256_permutevar8x32_ps(_mm256_loadu_ps(nf4_codes), (__m256i)codes);
-    const __m256 high = _mm256_permutevar8x32_ps(_mm256_loadu_ps(nf4_codes + 8), (__m256i)codes);
+    const __m256 low = _mm256_permutevar8x32_ps(_mm256_loadu_ps(code_values), (__m256i)codes);
+    const __m256 high = _mm256_permutevar8x32_ps(_mm256_loadu_ps(code_values + 8), (__m256i)codes);
     return _mm256_blendv_ps(low, high, (__m256)(codes << 28));
 }
 
@@ -142,9 +139,12 @@ INLINE vint look_up_bytes(const uint8_t table[16], vint indices)
     return (vint)_mm256_shuffle_epi8(entries, (__m256i)indices);
 }
 
+/* With intrinsics, GCC regroups unrolled sums and runs out of registers. */
 INLINE vint add_pair_products(vint sums, vint a, vint b)
 {
-    return sums + (vint)_mm256_madd_epi16((__m256i)a, (__m256i)b);
+    vint products;
+    __asm__("vpmaddwd %3, %2, %1; vpaddd %1, %0, %0" : "+x"(sums), "=x"(products) : "x"(a), "x"(b));
+    return sums;
 }
 
 /* One factor of vpmaddubsw is unsigned, so the inputs' signs move to the weights. */

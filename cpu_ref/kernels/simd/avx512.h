@@ -101,14 +101,9 @@ INLINE vfloat load_bf16(const uint16_t *from)
     return (vfloat)((vuint)_mm512_cvtepu16_epi32(_mm256_loadu_si256((const void *)from)) << 16);
 }
 
-INLINE vfloat load_nf4(const uint8_t *from)
+INLINE vfloat look_up_nf4(vuint codes)
 {
-    int32_t halves[2];
-    memcpy(&halves[0], from, 4);
-    memcpy(&halves[1], from + 4, 4);
-    const __m512i words = _mm512_mask_set1_epi32(_mm512_set1_epi32(halves[0]), 0xff00, halves[1]);
-    const vuint shifts = {4, 0, 12, 8, 20, 16, 28, 24, 4, 0, 12, 8, 20, 16, 28, 24};
-    return _mm512_permutexvar_ps((__m512i)((vuint)words >> shifts), _mm512_loadu_ps(nf4_codes));
+    return _mm512_permutexvar_ps((__m512i)codes, _mm512_loadu_ps(code_values));
 }
 
 INLINE void store_i16(int16_t *to, vint v)
@@ -127,14 +122,17 @@ INLINE vint look_up_bytes(const uint8_t table[16], vint indices)
     return (vint)_mm512_shuffle_epi8(entries, (__m512i)indices);
 }
 
+/* With the intrinsics for these two, GCC copies the sums from register to register. */
 INLINE vint add_pair_products(vint sums, vint a, vint b)
 {
-    return (vint)_mm512_dpwssd_epi32((__m512i)sums, (__m512i)a, (__m512i)b);
+    __asm__("vpdpwssd %2, %1, %0" : "+v"(sums) : "v"(a), "v"(b));
+    return sums;
 }
 
 INLINE vint add_byte_products(vint sums, vint weights, vint inputs)
 {
-    return (vint)_mm512_dpbusd_epi32((__m512i)sums, (__m512i)weights, (__m512i)inputs);
+    __asm__("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(weights), "v"(inputs));
+    return sums;
 }
 
 #endif

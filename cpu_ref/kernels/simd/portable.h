@@ -54,7 +54,7 @@ INLINE float lane_max(vfloat v)
 /* To the nearest, for magnitudes below 2^22. */
 INLINE vint to_int(vfloat v)
 {
-    return (vint)((vuint)(v + 0x1.8p23f) - f32_bits(0x1.8p23f));
+    return (vint)((vuint)(v + ROUNDER) - f32_bits(ROUNDER));
 }
 
 INLINE void transpose(vfloat rows[LANES])
@@ -94,11 +94,11 @@ INLINE vfloat load_bf16(const uint16_t *from)
     return (vfloat)((vuint){from[0], from[1], from[2], from[3]} << 16);
 }
 
-/* The values of LANES NF4 codes. */
-INLINE vfloat load_nf4(const uint8_t *from)
+/* The value of the NF4 code in each lane's lowest four bits. */
+INLINE vfloat look_up_nf4(vuint codes)
 {
-    return (vfloat){nf4_codes[from[0] >> 4], nf4_codes[from[0] & 15], nf4_codes[from[1] >> 4],
-                    nf4_codes[from[1] & 15]};
+    return (vfloat){code_values[codes[0] & 15], code_values[codes[1] & 15],
+                    code_values[codes[2] & 15], code_values[codes[3] & 15]};
 }
 
 /* These two store lanes that fit the narrower type. */

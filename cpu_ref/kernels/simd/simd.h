@@ -15,6 +15,12 @@
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLL _Pragma("GCC unroll 32")
 
+/* Adding this rounds a float below 2^22 to a whole number, which is then in the sum's low bits. */
+#define ROUNDER 0x1.8p23f
+
+/* A copy that the compiler can see into, and so keep in a register. */
+static const float code_values[16] = {NF4_CODE_VALUES};
+
 #if defined(KERNELS_AVX512)
 #include "kernels/simd/avx512.h"
 #elif defined(KERNELS_AVX2)
@@ -102,7 +108,7 @@ INLINE vint counting_from(int first)
 INLINE vfloat power_of_two(vfloat x)
 {
     /* Adding this rounds to a whole number, and leaves its biased exponent in the low bits. */
-    const float rounder = 0x1.8p23f + 127;
+    const float rounder = ROUNDER + 127;
     x = smaller(splat(127), larger(splat(-127), x));
     const vfloat rounded = x + rounder, fraction = x - (rounded - rounder);
     vfloat series = multiply_add(splat(0.00132186725f), fraction, splat(0.00967169794f));
