@@ -3,7 +3,8 @@ find_path(CSV_INCLUDE_DIR csv.h REQUIRED)
 find_library(CSV_LIBRARY csv REQUIRED)
 
 vulkora_library(datasets
-    SOURCES batches.c builder.c card.c chat_examples.c chat_format.c chat_turns.c conversation.c
+    SOURCES batches.c builder.c card.c chat_examples.c chat_format.c chat_probe.c chat_turns.c
+            conversation.c
             dataset.c examples.c forest.c ingest.c instruction.c json_row.c model_text.c reader.c
             reader_csv.c reader_json.c reader_text.c report.c row_builders.c row_format.c
             schedule.c sources.c split.c split_files.c text_file.c token_store.c tool_calls.c

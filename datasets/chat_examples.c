@@ -224,6 +224,30 @@ static status add_messages(draft *self, error *err)
     return finish_example(self, true, err);
 }
 
+static status encode_arguments(example_builder *builder, const json_t *message, error *err)
+{
+    const json_t *calls = json_object_get(message, "tool_calls");
+    for (size_t i = 0; i < json_array_size(calls); i++) {
+        json_t *function = json_object_get(json_array_get(calls, i), "function");
+        json_t *text = NULL;
+        TRY(builder_stringify(builder, json_object_get(function, "arguments"), &text, err));
+        json_object_set_new(function, "arguments", text);
+    }
+    return OK;
+}
+
+static status suit_template(example_builder *builder, const conversation *talk, error *err)
+{
+    for (size_t i = 0; i < json_array_size(talk->messages); i++) {
+        const json_t *message = json_array_get(talk->messages, i);
+        if (builder->chat->wants_arguments_as_text)
+            TRY(encode_arguments(builder, message, err));
+        if (builder->chat->drops_system_message && message_has_role(message, "system"))
+            builder_note(builder, NOTE_SYSTEM_DROPPED);
+    }
+    return OK;
+}
+
 status build_chat_examples(example_builder *builder, conversation *talk, error *err)
 {
     TRY(builder_need_chat(builder, err));
@@ -231,6 +255,7 @@ status build_chat_examples(example_builder *builder, conversation *talk, error *
         return error_set(err, ERR_INPUT,
                          "the row is a conversation, but the model has no chat template; use its "
                          "instruct version, or set chat_template (to chatml, for example)");
+    TRY(suit_template(builder, talk, err));
     draft self = {.finder = {.builder = builder, .talk = talk}, .next_check = FIRST_LENGTH_CHECK};
     TRY(terminator_rule_of(builder->entry, &self.rule, err));
     const status st = add_messages(&self, err);

@@ -1,12 +1,10 @@
 #include "datasets/chat_format.h"
 
 #include "base/file.h"
-#include "base/log.h"
 #include "base/numbers.h"
 #include "base/suggest.h"
+#include "datasets/chat_probe.h"
 #include "datasets/json_row.h"
-
-#include <ctype.h>
 
 #define FALLBACK_PREFIX "tokenizer_default_fallback_"
 #define TEMPLATE_FILE_LIMIT MIB
@@ -152,78 +150,6 @@ bool chat_format_can_end_turn(const chat_format *self, const data_settings *sett
     return false;
 }
 
-static status choose_own_terminator(chat_format *self, const data_settings *settings,
-                                    const tokenizer *tokens, error *err)
-{
-    const text_list *named = &settings->eot_tokens;
-    self->appends_terminator = true;
-    self->terminator = named->count > 0
-                           ? tokenizer_find(tokens, named->items[0], strlen(named->items[0]))
-                           : tokenizer_special_id(tokens, SPECIAL_EOS);
-    if (self->terminator == TOKEN_NONE)
-        return error_set(err, ERR_INPUT,
-                         "the chat template ends no turn, and the model names no end-of-sequence "
-                         "token; name one in eot_tokens");
-    return OK;
-}
-
-/* `tail` is what the template writes after the content of an assistant's last turn. */
-static status read_tail(chat_format *self, const data_settings *settings, const tokenizer *tokens,
-                        token_encoder *encoder, const char *tail, error *err)
-{
-    size_t end = strlen(tail);
-    if (text_is_blank(tail, end))
-        return choose_own_terminator(self, settings, tokens, err);
-    token_list list;
-    TRY(token_encode(encoder, tail, end, ENCODE_SPANS, &list, err));
-    for (size_t i = 0; i < list.count; i++) {
-        if (chat_format_can_end_turn(self, settings, tokens, list.ids[i])) {
-            self->terminator = list.ids[i];
-            buffer_append_text(&self->trailer, tail + list.spans[i].end);
-            return OK;
-        }
-    }
-    while (isspace((unsigned char)tail[end - 1]))
-        end--;
-    self->terminator = tokenizer_find(tokens, tail, end);
-    buffer_append_text(&self->trailer, tail + end);
-    if (self->terminator == TOKEN_NONE)
-        log_warning("the chat template ends a turn with \"%.*s\", which is not one token of this "
-                    "model; generation will need it as a stop string",
-                    (int)end, tail);
-    return OK;
-}
-
-/* A template that refuses this small conversation still works, with its turns taken to end at
- * their last visible character. */
-static status find_terminator(chat_format *self, const data_settings *settings,
-                              const tokenizer *tokens, error *err)
-{
-    chat_renderer *renderer = NULL;
-    token_encoder *encoder = NULL;
-    json_t *messages = json_pack("[{ssss}{ssss}]", "role", "user", "content", "Hello", "role",
-                                 "assistant", "content", CONTENT_MARK);
-    status st = messages ? chat_renderer_create(&renderer, err)
-                         : error_memory(err, "reading the chat template");
-    if (st == OK)
-        st = token_encoder_create(tokens, &encoder, err);
-    const chat_request request = {.messages = messages,
-                                  .special = tokenizer_special_tokens(tokens)};
-    chat_text rendered;
-    if (st == OK)
-        self->refuses_plain_chat =
-            chat_render(renderer, self->template, &request, &rendered, err) != OK;
-    if (st == OK && !self->refuses_plain_chat) {
-        const char *mark = strstr(rendered.text, CONTENT_MARK);
-        if (mark)
-            st = read_tail(self, settings, tokens, encoder, mark + strlen(CONTENT_MARK), err);
-    }
-    token_encoder_free(encoder);
-    chat_renderer_free(renderer);
-    json_decref(messages);
-    return self->trailer.failed ? error_memory(err, "reading the chat template") : st;
-}
-
 status chat_format_open(const dataset_request *request, const tokenizer *tokens, chat_format *out,
                         error *err)
 {
@@ -236,7 +162,7 @@ status chat_format_open(const dataset_request *request, const tokenizer *tokens,
                              "terminator is taken from the chat template",
                              named->items[i]);
     TRY(choose_template(out, request, tokens, err));
-    return out->template ? find_terminator(out, request->settings, tokens, err) : OK;
+    return out->template ? chat_format_probe(out, request->settings, tokens, err) : OK;
 }
 
 void chat_format_free(chat_format *self)

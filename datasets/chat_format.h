@@ -15,6 +15,7 @@ typedef struct {
     int32_t terminator;      /* TOKEN_NONE where no single token ends a turn */
     bool appends_terminator; /* the template writes none, so we do */
     bool refuses_plain_chat; /* so a row that it refuses is not to blame */
+    bool wants_arguments_as_text, drops_system_message;
     buffer trailer;          /* what the template writes after the last turn's terminator */
 } chat_format;
 

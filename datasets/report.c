@@ -30,6 +30,7 @@ static const struct {
                                 "with reasoning that the chat template leaves out"},
     [NOTE_TOOLS_DROPPED] = {"tools_dropped", true,
                             "with tool definitions that the chat template leaves out"},
+    [NOTE_SYSTEM_DROPPED] = {"system_dropped", true, "with a system message that the chat template leaves out"},
     [NOTE_SPLIT] = {"split", false, "of long text split into several examples"},
     [NOTE_SEPARATE_TURNS] = {"separate_turns", false,
                              "made into several examples, since the chat template writes earlier "
