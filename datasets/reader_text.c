@@ -16,17 +16,17 @@ typedef struct {
     bool started;
 } text_reader;
 
-/* Ends a part where a tokenizer would end a word: at a line's start, else before a space. */
+/* Ends a part where a tokenizer would end a word: before a space, else at a line's start. */
 static size_t part_size(const text_file *file)
 {
     const unsigned char *text = (const unsigned char *)file->at;
     if ((size_t)(file->end - file->at) <= PART_BYTES + PART_BYTES / 2)
         return (size_t)(file->end - file->at);
     for (size_t size = PART_BYTES; size > PART_BYTES / 2; size--)
-        if (text[size - 1] == '\n' && !isspace(text[size]))
+        if (text[size] == ' ' && !isspace(text[size - 1]))
             return size;
     for (size_t size = PART_BYTES; size > PART_BYTES / 2; size--)
-        if (text[size] == ' ' && !isspace(text[size - 1]))
+        if (text[size - 1] == '\n' && !isspace(text[size]))
             return size;
     return utf8_complete_length(file->at, PART_BYTES - (text[PART_BYTES - 1] == '\r'));
 }

@@ -27,10 +27,12 @@ static const struct {
     [NOTE_BEYOND_CONTEXT] = {"beyond_context", true,
                              "longer than the model's context; lower sequence_len"},
     [NOTE_REASONING_DROPPED] = {"reasoning_dropped", true,
-                                "with reasoning that the chat template leaves out"},
+                                "with reasoning that the chat template leaves out; to train on it, "
+                                "give one that keeps it in chat_template_jinja"},
     [NOTE_TOOLS_DROPPED] = {"tools_dropped", true,
                             "with tool definitions that the chat template leaves out"},
-    [NOTE_SYSTEM_DROPPED] = {"system_dropped", true, "with a system message that the chat template leaves out"},
+    [NOTE_SYSTEM_DROPPED] = {"system_dropped", true,
+                             "with a system message that the chat template leaves out"},
     [NOTE_SPLIT] = {"split", false, "of long text split into several examples"},
     [NOTE_SEPARATE_TURNS] = {"separate_turns", false,
                              "made into several examples, since the chat template writes earlier "

@@ -4,7 +4,7 @@ target_link_libraries(data_fixture PUBLIC test_support vulkora_datasets vulkora_
 vulkora_test(test_masks LINKS data_fixture)
 vulkora_test(test_row_formats LINKS data_fixture)
 vulkora_test(test_lengths LINKS data_fixture)
-vulkora_test(test_steps LINKS data_fixture)
+vulkora_test(test_steps LINKS data_fixture model_cases)
 vulkora_test(test_check LINKS data_fixture vulkora_app)
 vulkora_test(test_readers LINKS data_fixture)
 vulkora_test(test_sources LINKS data_fixture mock_hub)

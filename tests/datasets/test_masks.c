@@ -175,8 +175,10 @@ static void what_a_template_drops_is_refused_or_counted(void **state)
         "a") ", {'role': 'assistant', 'content': 'b', 'reasoning_content': 'why'}]}"));
     assert_int_equal(noted(NOTE_TOOLS_DROPPED), 1);
     assert_int_equal(noted(NOTE_REASONING_DROPPED), 1);
-    assert_ok(prepare("{'system': 's', 'prompt': 'a', 'completion': 'b'}",
-                      .template = "{% for m in messages if m.role != 'system' %}{{ m.content }}<end>{% endfor %}"));
+    assert_ok(prepare(
+        "{'system': 's', 'prompt': 'a', 'completion': 'b'}",
+        .template =
+            "{% for m in messages if m.role != 'system' %}{{ m.content }}<end>{% endfor %}"));
     assert_int_equal(noted(NOTE_SYSTEM_DROPPED), 1);
 }
 
@@ -187,9 +189,11 @@ static void a_template_that_joins_arguments_as_text_gets_json(void **state)
     for (size_t i = 0; i < COUNT_OF(ways); i++)
         assert_examples("a<end>«add{\"x\": true}<end>»",
                         CHAT(USER("a") ", {'role': 'assistant', " CALL "{'x': true}}}]}"),
-                        .template = formatted("{%% for m in messages %%}{{ m.content }}"
-                                              "{%% for call in m.tool_calls %%}{{ call.function.name %s "
-                                              "call.function.arguments }}{%% endfor %%}<end>{%% endfor %%}", ways[i]));
+                        .template =
+                            formatted("{%% for m in messages %%}{{ m.content }}"
+                                      "{%% for call in m.tool_calls %%}{{ call.function.name %s "
+                                      "call.function.arguments }}{%% endfor %%}<end>{%% endfor %%}",
+                                      ways[i]));
 }
 
 static void content_in_parts_is_joined(void **state)
@@ -284,6 +288,7 @@ int main(void)
         cmocka_unit_test(train_on_eos_chooses_the_terminators),
         cmocka_unit_test(tool_calls_are_trained_and_their_results_are_not),
         cmocka_unit_test(what_a_template_drops_is_refused_or_counted),
+        cmocka_unit_test(a_template_that_joins_arguments_as_text_gets_json),
         cmocka_unit_test(content_in_parts_is_joined),
         cmocka_unit_test(the_config_names_other_keys_and_roles),
         cmocka_unit_test(the_config_chooses_the_template),

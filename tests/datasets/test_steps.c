@@ -2,6 +2,7 @@
  * weighted contexts and targets as the examples give the examples' gradient. */
 #include "base/random.h"
 #include "data_fixture.h"
+#include "model/model_fixture.h"
 
 enum {
     EXAMPLES = 37,
@@ -126,6 +127,34 @@ static void every_epoch_trains_each_target_once_in_its_own_context(void **state)
     }
 }
 
+static void sharing_and_packing_leave_the_gradient_as_it_is(void **state)
+{
+    (void)state;
+    model_fixture *f = fixture_open(2);
+    f->problem.spec.dropout = 0.25;
+    make_examples(&(random_stream){.seed = 4});
+    const struct {
+        data_settings settings;
+        int pass_rows;
+    } ways[] = {
+        {{.micro_batch_size = 12}, LONGEST},
+        {{.micro_batch_size = 12, .share_prefixes = true}, 12 * LONGEST},
+        {{.micro_batch_size = 12, .share_prefixes = true}, 2 * LONGEST},
+        {{.sample_packing = true, .sequence_len = 12 * LONGEST}, 12 * LONGEST},
+    };
+    gradient_result results[COUNT_OF(ways)];
+    for (size_t i = 0; i < COUNT_OF(ways); i++) {
+        settings = ways[i].settings;
+        f->problem.source = open_steps(examples, 12, 0);
+        f->problem.plan = (pass_plan){.pass_rows = ways[i].pass_rows, .head_rows = LONGEST};
+        assert_ok(gradient_compute(&f->problem, open_reference(NULL), &results[i], &test_error));
+        assert_near(gradient_compare(&results[i], results).error, 0, 1e-6);
+    }
+    for (size_t i = 0; i < COUNT_OF(ways); i++)
+        peft_free(&results[i].gradient);
+    fixture_close(f);
+}
+
 static uint64_t sum_of_step(uint64_t seed, int64_t step, int pass_rows)
 {
     batch_source *source = open_steps(examples, EXAMPLES, seed);
@@ -203,6 +232,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_epoch_trains_each_target_once_in_its_own_context),
+        cmocka_unit_test(sharing_and_packing_leave_the_gradient_as_it_is),
         cmocka_unit_test(a_step_depends_on_its_index_and_the_seed_alone),
         cmocka_unit_test(the_fingerprint_follows_tokens_labels_and_order),
         cmocka_unit_test(a_system_prompt_is_computed_once_a_step),
