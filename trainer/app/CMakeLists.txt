@@ -6,6 +6,7 @@ endif()
 vulkora_library(app
     SOURCES answers.c arguments.c assistant.c device.c job.c op_profile.c sample_models.c scoring.c
             speeds.c starting_adapter.c step_counts.c terminal_text.c
+            command_bench_infer.c
             command_bench_ops.c
             command_bench_train.c
             command_check.c check_findings.c

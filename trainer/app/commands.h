@@ -14,6 +14,7 @@ status command_chat(int count, char **words, error *err);
 status command_gradcheck(int count, char **words, error *err);
 status command_devices(int count, char **words, error *err);
 status command_bench_train(int count, char **words, error *err);
+status command_bench_infer(int count, char **words, error *err);
 status command_bench_ops(int count, char **words, error *err);
 
 #endif

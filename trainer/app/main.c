@@ -62,6 +62,15 @@ static const command commands[] = {
      true,
      "  --plan-only         Report memory and counts, and load no weights.\n"
      "  --profile           Also time each op of a pass.\n" JSON_OPTION},
+    {"bench infer", "MODEL [OPTION]...",
+     "Time prefill and decoding on the CPU. A bare config.json gets random weights.",
+     command_bench_infer, false,
+     "  --prompt-tokens N   The length of the prompt. [512]\n"
+     "  --new-tokens N      How many tokens to decode after it. [128]\n"
+     "  --repeats N         Timed rounds, after one that warms up. [2]\n"
+     "  --with-adapter      Add a random adapter of rank 16 on Q and V.\n"
+     "  --no-quantize       Use the weights as stored, not as NF4.\n"
+     "  --threads N         CPU threads. [one for each processor]\n" JSON_OPTION},
     {"bench ops", "[MODEL] [--json] [--KEY VALUE]...", "Time each kernel at real model shapes.",
      command_bench_ops, true, JSON_OPTION},
 };
