@@ -54,6 +54,7 @@ add_subdirectory(datasets)
 add_subdirectory(cpu_ref/kernels)
 add_subdirectory(trainer/model)
 add_subdirectory(cpu_ref/reference)
+add_subdirectory(trainer/vulkan)
 # Level 5
 add_subdirectory(cpu_ref/infer)
 add_subdirectory(trainer/train)

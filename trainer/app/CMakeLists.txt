@@ -1,8 +1,3 @@
-if(NOT TARGET vulkora_vulkan)
-    vulkora_library(vulkan SOURCES no_vulkan.c LINKS vulkora_ops)
-    target_compile_options(vulkora_vulkan PRIVATE -w)
-endif()
-
 vulkora_library(app
     SOURCES answers.c arguments.c assistant.c device.c job.c op_profile.c sample_models.c scoring.c
             speeds.c starting_adapter.c step_counts.c terminal_text.c
