@@ -16,7 +16,7 @@
     "{\"messages\": [{\"role\": \"user\", \"content\": \"" question "\"}, " \
     "{\"role\": \"assistant\", \"content\": \"" answer "\"}]}\n"
 
-static const char CONFIG[] = "base_model: " FIXTURES "/models/qwen3\n"
+static const char CONFIG[] = "base_model: tiny\n"
                              "datasets: [train.jsonl]\n"
                              "learning_rate: 1e-2\n"
                              "device: cpu\n"
@@ -44,7 +44,7 @@ static const struct {
     {"--lora_dropout=0.2", "", ADAPTER},
     {"--lora_target_modules=o_proj", "", ADAPTER},
     {"--lora_target_linear", "", ADAPTER},
-    {"--lora_model_dir=start", "", ADAPTER},
+    {"--lora_model_dir=tiny/adapter", "", ADAPTER},
     {"--peft_use_rslora", "", ADAPTER},
     {"--datasets=other.jsonl", "", ADAPTER},
     {"--test_datasets=other.jsonl", "", OUTPUTS},
@@ -157,7 +157,7 @@ static int write_files(void **state)
     scratch_file("other.jsonl", TURNS("x", "y"));
     scratch_file("plain.jinja", "{% for m in messages %}{{ m.content + eos_token }}{% endfor %}");
     return setenv("VULKORA_CACHE", scratch_path("cache"), 1) || chdir(scratch_path(".")) ||
-           symlink(FIXTURES "/models/qwen3/adapter", "start");
+           symlink(FIXTURES "/models/qwen3", "tiny");
 }
 
 static void each_key_changes_the_run(void **state)
@@ -195,11 +195,66 @@ static void each_key_has_a_case(void **state)
     }
 }
 
+static void write_rows(const char *name, const char *row)
+{
+    buffer rows = {0};
+    for (int i = 0; i < 20; i++)
+        buffer_append_text(&rows, row);
+    scratch_file(name, rows.data);
+    buffer_free(&rows);
+}
+
+static void replace_first(buffer *text, const char *old, const char *replacement)
+{
+    const char *found = strstr(text->data, old);
+    if (!found)
+        return;
+    buffer changed = {0};
+    buffer_format(&changed, "%.*s%s%s", (int)(found - text->data), text->data, replacement,
+                  found + strlen(old));
+    buffer_free(text);
+    *text = changed;
+}
+
+/* Only the model, the data and the keys that belong to the model are replaced. */
+static void axolotls_supervised_examples_train(void **state)
+{
+    (void)state;
+    static const char *const replacements[][2] = {
+        {"teknium/GPT4-LLM-Cleaned", "alpaca.jsonl"},
+        {"mlabonne/FineTome-100k", "sharegpt.jsonl"},
+        {"cgato/SlimOrcaDedupCleaned", "sharegpt.jsonl"},
+        {"<|end_of_text|>", "<|endoftext|>"},
+        {"<end_of_turn>", "<|im_end|>"},
+    };
+    static const char *const examples[] = {"llama-3_qlora-1b.yml", "qwen3_32b-qlora.yaml",
+                                           "qwen3.5_27b-qlora.yaml",
+                                           "gemma3_gemma-3-270m-qlora.yml"};
+    const char *folder = corpus_path("configs/axolotl");
+    write_rows("alpaca.jsonl", "{\"instruction\": \"a\", \"input\": \"\", \"output\": \"b\"}\n");
+    write_rows("sharegpt.jsonl", "{\"conversations\": [{\"from\": \"human\", \"value\": \"a\"}, "
+                                 "{\"from\": \"gpt\", \"value\": \"b\"}]}\n");
+    for (size_t i = 0; i < COUNT_OF(examples); i++) {
+        file_path path;
+        buffer text = {0};
+        assert_ok(path_format(&path, &test_error, "%s/%s", folder, examples[i]));
+        assert_ok(file_read_text(path.text, MIB, &text, &test_error));
+        for (size_t r = 0; r < COUNT_OF(replacements); r++)
+            replace_first(&text, replacements[r][0], replacements[r][1]);
+        scratch_file("config.yaml", text.data);
+        buffer_free(&text);
+        assert_ok(train_with("--base_model=tiny --chat_template=chatml",
+                             "--output_dir=model-out --threads=1")
+                      .result);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_key_changes_the_run),
         cmocka_unit_test(each_key_has_a_case),
+        cmocka_unit_test(axolotls_supervised_examples_train),
     };
     return cmocka_run_group_tests(tests, write_files, NULL);
 }
