@@ -41,8 +41,12 @@ static value item_at(runtime *rt, value owner, int64_t index)
         return ABSENT;
     if (owner.kind != VALUE_STRING)
         return owner.items[index];
-    size_t at = string_offset(rt, owner, index);
-    return at < owner.length ? string_next_character(owner, &at) : ABSENT;
+    const size_t start = string_offset(rt, owner, index);
+    if (start == owner.length)
+        return ABSENT;
+    size_t end = start;
+    string_next_character(owner, &end);
+    return substring(owner, start, end);
 }
 
 value value_item(runtime *rt, value owner, value key)
@@ -89,7 +93,10 @@ value value_slice(runtime *rt, value owner, value start, value stop, value step)
     value picked = EMPTY(owner.kind == VALUE_STRING ? VALUE_LIST : owner.kind);
     for (int64_t i = first; (stride < 0 ? i > end : i < end) && jinja_spend(rt, 1); i += stride)
         list_append(rt, &picked, all.items[i]);
-    return owner.kind == VALUE_STRING ? string_join(rt, LITERAL(""), picked) : picked;
+    if (owner.kind == VALUE_STRING)
+        picked = string_join(rt, LITERAL(""), picked);
+    picked.markup = owner.markup;
+    return picked;
 }
 
 value key_from_text(value text)

@@ -116,8 +116,11 @@ value value_arithmetic(runtime *rt, arithmetic operation, value a, value b)
         return repeated(rt, b, a.integer);
     if (operation == ARITHMETIC_MODULO && a.kind == VALUE_STRING)
         return format_with_percent(rt, a, b);
-    if (a.kind == VALUE_UNDEFINED || b.kind == VALUE_UNDEFINED)
-        return jinja_fail_type(rt, "an operand", a.kind == VALUE_UNDEFINED ? a : b);
+    const value missing = a.kind == VALUE_UNDEFINED ? a : b;
+    if (missing.kind == VALUE_UNDEFINED)
+        return jinja_fail(rt, "cannot apply %s to %s and %s: '%.*s' is undefined",
+                          arithmetic_symbol(operation), value_type_name(a), value_type_name(b),
+                          SHOWN(missing));
     return jinja_fail(rt, "cannot apply %s to %s and %s", arithmetic_symbol(operation),
                       value_type_name(a), value_type_name(b));
 }

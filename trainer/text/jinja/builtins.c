@@ -30,6 +30,8 @@ const builtin *builtin_find_method(value owner, value name)
         return builtin_find(jinja_list_methods, name);
     case VALUE_DICT:
         return builtin_find(jinja_dict_methods, name);
+    case VALUE_FUNCTION: /* for dict.fromkeys */
+        return string_is(name, "fromkeys") ? builtin_find(jinja_dict_methods, name) : NULL;
     case VALUE_LOOP:
         return builtin_find(jinja_loop_methods, name);
     default:

@@ -37,7 +37,7 @@ static value evaluate_capture(runtime *rt, scope *variables, const node *capture
 static value evaluate_container(runtime *rt, scope *variables, const node *container)
 {
     value out = EMPTY((uint8_t)container->code);
-    for (const node *item = container->items; item; item = item->next) {
+    for (const node *item = container->items; item && jinja_spend(rt, 1); item = item->next) {
         const value first = jinja_evaluate(rt, variables, item);
         if (out.kind == VALUE_DICT) {
             item = item->next;
@@ -111,7 +111,7 @@ static value evaluate_slice(runtime *rt, scope *variables, const node *slice, va
 
 static value evaluate_comparisons(runtime *rt, scope *variables, const node *operand, value left)
 {
-    for (; operand; operand = operand->next) {
+    for (; operand && jinja_spend(rt, 1); operand = operand->next) {
         const value right = jinja_evaluate(rt, variables, operand->left);
         if (!value_compare(rt, (comparison)operand->code, left, right))
             return bool_value(false);

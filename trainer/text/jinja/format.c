@@ -21,6 +21,14 @@ typedef struct {
     size_t at;
 } cursor;
 
+static cursor start_reading(runtime *rt, value pattern)
+{
+    if (pattern.markup)
+        jinja_fail(rt, "a format that is marked safe is not supported");
+    jinja_spend(rt, pattern.length);
+    return (cursor){pattern, 0};
+}
+
 /* Takes the next byte if it is one of `choices`. Otherwise returns 0. */
 static char take(cursor *in, const char *choices)
 {
@@ -75,7 +83,7 @@ static value real_digits(runtime *rt, double magnitude, const format_spec *spec)
     } else if (spec->precision < 0) {
         print_repr(rt, &out, float_value(magnitude));
     } else {
-        jinja_fail(rt, "a precision needs a type here, as in .2f");
+        jinja_fail(rt, "a precision without a type is not supported; add one, as in .2f");
     }
     return out;
 }
@@ -198,7 +206,7 @@ value format_with_percent(runtime *rt, value pattern, value arguments)
     const size_t count = is_tuple ? arguments.length : 1;
     size_t used = 0;
     value out = LITERAL("");
-    cursor in = {pattern, 0};
+    cursor in = start_reading(rt, pattern);
     while (jinja_spend(rt, 1)) {
         string_append(rt, &out, take_until(&in, "%"));
         if (!take(&in, "%"))
@@ -217,7 +225,7 @@ value format_with_percent(runtime *rt, value pattern, value arguments)
         print_percent_field(rt, &out, field, read_percent_spec(rt, &in));
     }
     const bool may_be_unused = arguments.kind == VALUE_DICT || arguments.kind == VALUE_LIST ||
-                               arguments.kind == VALUE_UNDEFINED;
+                               arguments.kind == VALUE_RANGE || arguments.kind == VALUE_UNDEFINED;
     return used < count && !may_be_unused ? jinja_fail(rt, "the format has too many arguments")
                                           : out;
 }
@@ -246,7 +254,8 @@ static format_spec read_brace_spec(runtime *rt, value text, bool for_text)
     spec.type = take(&in, "sbdoxXeEfFgG%");
     if (for_text && !spec.type)
         spec.type = 's';
-    if (in.at < text.length || (spec.grouping && zeros))
+    const bool is_decimal = !spec.type || !strchr("boxX", spec.type);
+    if (in.at < text.length || (spec.grouping && (zeros || !is_decimal)))
         jinja_fail(rt, "the format '%.*s' is not supported", SHOWN(text));
     return spec;
 }
@@ -299,7 +308,7 @@ value format_with_braces(runtime *rt, value pattern, value positional, value nam
 {
     brace_arguments arguments = {positional, named, 0};
     value out = LITERAL("");
-    cursor in = {pattern, 0};
+    cursor in = start_reading(rt, pattern);
     while (jinja_spend(rt, 1)) {
         string_append(rt, &out, take_until(&in, "{}"));
         const char brace = take(&in, "{}");

@@ -186,7 +186,17 @@ static value dict_view_method(runtime *rt, const invocation *in)
     return dict_view(rt, in->self, (value_kind)in->variant);
 }
 
+static value dict_from_keys(runtime *rt, const invocation *in)
+{
+    const value keys = value_items(rt, in->args[0]);
+    value dict = EMPTY(VALUE_DICT);
+    for (size_t i = 0; i < keys.length && jinja_spend(rt, 1); i++)
+        dict_set(rt, &dict, keys.items[i], value_or(in->args[1], NONE));
+    return dict;
+}
+
 const builtin jinja_dict_methods[] = {
+    {"fromkeys", dict_from_keys, {"iterable", "value"}, .required = 1},
     {"get", dict_get_method, {"key", "default"}, .required = 1},
     {"items", dict_view_method, .variant = VALUE_DICT_ITEMS},
     {"keys", dict_view_method, .variant = VALUE_DICT_KEYS},

@@ -57,7 +57,8 @@ static value first_filter(runtime *rt, const invocation *in)
 {
     if (in->self.kind == VALUE_GENERATOR)
         return value_or(list_take_first(in->self.cell), UNDEFINED);
-    const value list = in->self.kind == VALUE_STRING ? in->self : value_items(rt, in->self);
+    value list = in->self.kind == VALUE_STRING ? in->self : value_items(rt, in->self);
+    list.markup = false; /* iterating gives plain characters */
     return value_item(rt, list, int_value(0));
 }
 
@@ -92,7 +93,9 @@ static value join_filter(runtime *rt, const invocation *in)
     value parts = keys_of(rt, value_items(rt, in->self), (item_key){.path = in->args[1]});
     for (size_t i = 0; i < parts.length; i++)
         parts.items[i] = value_to_string(rt, parts.items[i]);
-    return string_join(rt, value_to_string(rt, value_or(in->args[0], LITERAL(""))), parts);
+    value separator = value_to_string(rt, value_or(in->args[0], LITERAL("")));
+    separator.markup = false;
+    return string_join(rt, separator, parts);
 }
 
 static value sum_filter(runtime *rt, const invocation *in)

@@ -6,7 +6,7 @@
 
 const lexeme *parser_peek(const parser *self, size_t ahead)
 {
-    static const lexeme end = {LEXEME_END};
+    static const lexeme end = {.kind = LEXEME_END};
     if (self->rt->result != OK)
         return &end;
     const lexeme *at = self->at;

@@ -8,7 +8,6 @@
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <utf8proc.h>
 
 /* The fewest digits that read back as the same number, laid out as Python does. */
 static void print_real(runtime *rt, value *out, double real)
@@ -29,12 +28,6 @@ static void print_real(runtime *rt, value *out, double real)
         string_append_format(rt, out, "%.*f", MAX(decimals - exponent, 1), real);
 }
 
-static bool is_printable(int32_t code)
-{
-    const utf8proc_category_t category = utf8proc_category(code);
-    return code == ' ' || (category != UTF8PROC_CATEGORY_CN && category < UTF8PROC_CATEGORY_ZS);
-}
-
 static void print_quoted(runtime *rt, value *out, value string)
 {
     const bool has_single = memchr(string.text, '\'', string.length);
@@ -44,7 +37,7 @@ static void print_quoted(runtime *rt, value *out, value string)
         const int32_t code = utf8_next(string.text, &at);
         if (code == quote || code == '\\')
             string_append_format(rt, out, "\\%c", code);
-        else if (is_printable(code))
+        else if (python_is_printable(code))
             string_append_code(rt, out, code);
         else if (code == '\n' || code == '\r' || code == '\t')
             string_append_format(rt, out, "\\%c", code == '\n' ? 'n' : code == '\r' ? 'r' : 't');

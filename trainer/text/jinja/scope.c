@@ -20,7 +20,7 @@ static binding *find_binding(runtime *rt, const scope *self, uint32_t name)
     size_t passed = 0;
     for (; entry && entry->name != name; passed++)
         entry = entry->next;
-    jinja_spend(rt, passed / 8);
+    jinja_spend(rt, 1 + passed / 4);
     return entry;
 }
 

@@ -26,18 +26,23 @@ static value has_case_method(runtime *rt, const invocation *in)
     return bool_value(string_has_case(rt, in->self, (letter_case)in->variant));
 }
 
-/* The part that the start and end arguments select. */
+/* The part that the start and end arguments select. ABSENT where the start lies past the end, as
+ * not even the empty string is found there. */
 static value searched_part(runtime *rt, const invocation *in)
 {
     if (!is_given(in->args[1]) && !is_given(in->args[2]))
         return in->self;
+    const int64_t end = value_length(rt, value_slice(rt, in->self, NONE, in->args[2], ABSENT));
+    const int64_t start = is_given(in->args[1]) ? require_integer(rt, in->args[1]) : 0;
+    if (start + (start < 0 ? value_length(rt, in->self) : 0) > end)
+        return ABSENT;
     return value_slice(rt, in->self, in->args[1], in->args[2], ABSENT);
 }
 
 static bool has_affix(runtime *rt, value string, value affix, int side)
 {
     affix = require_string(rt, affix);
-    return affix.length <= string.length &&
+    return string.kind == VALUE_STRING && affix.length <= string.length &&
            jinja_spend(rt, 1 + affix.length / JINJA_BYTES_PER_STEP) &&
            memcmp(string.text + (side == LEFT ? 0 : string.length - affix.length), affix.text,
                   affix.length) == 0;
@@ -69,8 +74,9 @@ static size_t find_from_side(runtime *rt, value string, value part, int side)
 
 static value find_method(runtime *rt, const invocation *in)
 {
-    const value part = searched_part(rt, in);
-    const size_t found = find_from_side(rt, part, require_string(rt, in->args[0]), in->variant);
+    const value part = searched_part(rt, in), wanted = require_string(rt, in->args[0]);
+    const size_t found =
+        part.kind == VALUE_ABSENT ? NOT_FOUND : find_from_side(rt, part, wanted, in->variant);
     if (found == NOT_FOUND)
         return in->variant & MUST_FIND ? jinja_fail(rt, "index: the text was not found")
                                        : int_value(-1);
@@ -81,6 +87,8 @@ static value find_method(runtime *rt, const invocation *in)
 static value count_method(runtime *rt, const invocation *in)
 {
     const value part = searched_part(rt, in), wanted = require_string(rt, in->args[0]);
+    if (part.kind == VALUE_ABSENT)
+        return int_value(0);
     if (wanted.length == 0)
         return int_value(string_character_count(rt, part) + 1);
     int64_t count = 0;
@@ -92,7 +100,7 @@ static value count_method(runtime *rt, const invocation *in)
 static value replace_method(runtime *rt, const invocation *in)
 {
     return string_replace(rt, in->self, require_string(rt, in->args[0]),
-                          require_string(rt, in->args[1]),
+                          string_to_insert(rt, in->self, in->args[1]),
                           require_integer(rt, value_or(in->args[2], int_value(-1))));
 }
 
@@ -158,9 +166,10 @@ static value partition_method(runtime *rt, const invocation *in)
 {
     value rest = in->self, middle = require_separator(rt, in->args[0]);
     value part = cut_part(rt, &rest, middle, in->variant);
+    middle.markup = in->self.markup;
     if (part.kind == VALUE_ABSENT) {
         part = rest;
-        rest = middle = LITERAL("");
+        rest = middle = substring(middle, 0, 0);
     }
     const bool from_left = in->variant == LEFT;
     value parts = EMPTY(VALUE_TUPLE);
@@ -192,7 +201,7 @@ static value format_map_method(runtime *rt, const invocation *in)
 
 static value pad_method(runtime *rt, const invocation *in)
 {
-    const value fill = require_string(rt, value_or(in->args[1], LITERAL(" ")));
+    const value fill = string_to_insert(rt, in->self, value_or(in->args[1], LITERAL(" ")));
     if (string_character_count(rt, fill) != 1)
         return jinja_fail(rt, "the fill must be one character");
     return string_pad(rt, in->self, require_integer(rt, in->args[0]), fill, in->variant);
@@ -210,6 +219,23 @@ static value zfill_method(runtime *rt, const invocation *in)
     return out;
 }
 
+static value expandtabs_method(runtime *rt, const invocation *in)
+{
+    const int64_t size = require_integer(rt, value_or(in->args[0], int_value(8)));
+    value out = substring(in->self, 0, 0);
+    for (size_t at = 0, column = 0; at < in->self.length && jinja_spend(rt, 1);) {
+        const value character = string_next_character(in->self, &at);
+        const bool is_tab = string_is(character, "\t");
+        if (!is_tab)
+            string_append(rt, &out, character);
+        else if (size > 0)
+            string_append_repeated(rt, &out, LITERAL(" "), size - (int64_t)column % size);
+        column =
+            is_tab || string_is(character, "\n") || string_is(character, "\r") ? 0 : column + 1;
+    }
+    return out;
+}
+
 typedef enum {
     CLASS_SPACE,
     CLASS_LETTER,
@@ -217,6 +243,7 @@ typedef enum {
     CLASS_DECIMAL,
     CLASS_NUMERIC,
     CLASS_IDENTIFIER,
+    CLASS_PRINTABLE, /* this and the next hold for the empty string */
     CLASS_ASCII,
 } character_class;
 
@@ -235,6 +262,8 @@ static bool is_in_class(int32_t code, character_class wanted, bool is_first)
         return python_is_alphanumeric(code) && !python_is_letter(code);
     case CLASS_IDENTIFIER:
         return code == '_' || (is_first ? python_is_letter(code) : python_is_alphanumeric(code));
+    case CLASS_PRINTABLE:
+        return python_is_printable(code);
     default:
         return code < 0x80;
     }
@@ -247,7 +276,7 @@ static value class_method(runtime *rt, const invocation *in)
         if (!is_in_class(utf8_next(in->self.text, &at), (character_class)in->variant, is_first))
             return bool_value(false);
     }
-    return bool_value(in->self.length > 0 || in->variant == CLASS_ASCII);
+    return bool_value(in->self.length > 0 || in->variant >= CLASS_PRINTABLE);
 }
 
 #define SEARCH(name, function, side)                                              \
@@ -287,6 +316,7 @@ const builtin jinja_string_methods[] = {
     {"ljust", pad_method, {"width", "fillchar"}, .required = 1, .variant = RIGHT},
     {"rjust", pad_method, {"width", "fillchar"}, .required = 1, .variant = LEFT},
     {"zfill", zfill_method, {"width"}, .required = 1},
+    {"expandtabs", expandtabs_method, .parameters = {"tabsize"}},
     {"islower", has_case_method, .variant = CASE_LOWER},
     {"isupper", has_case_method, .variant = CASE_UPPER},
     {"istitle", has_case_method, .variant = CASE_TITLE},
@@ -297,6 +327,7 @@ const builtin jinja_string_methods[] = {
     {"isdecimal", class_method, .variant = CLASS_DECIMAL},
     {"isnumeric", class_method, .variant = CLASS_NUMERIC},
     {"isidentifier", class_method, .variant = CLASS_IDENTIFIER},
+    {"isprintable", class_method, .variant = CLASS_PRINTABLE},
     {"isascii", class_method, .variant = CLASS_ASCII},
     {0},
 };

@@ -24,6 +24,12 @@ bool python_is_alphanumeric(int32_t code)
            (category >= UTF8PROC_CATEGORY_ND && category <= UTF8PROC_CATEGORY_NO);
 }
 
+bool python_is_printable(int32_t code)
+{
+    const utf8proc_category_t category = utf8proc_category(code);
+    return code == ' ' || (category != UTF8PROC_CATEGORY_CN && category < UTF8PROC_CATEGORY_ZS);
+}
+
 value string_next_character(value string, size_t *at)
 {
     const size_t start = *at;
@@ -122,7 +128,7 @@ value string_strip(runtime *rt, value string, value characters, int sides)
 
 value string_replace(runtime *rt, value string, value old, value replacement, int64_t limit)
 {
-    value out = LITERAL("");
+    value out = substring(string, 0, 0);
     size_t copied = 0;
     for (size_t from = 0; limit != 0; limit -= limit > 0) {
         const size_t found = string_find(rt, string, old, from);
@@ -168,11 +174,11 @@ value string_lines(runtime *rt, value string, bool keep_ends)
 
 value string_join(runtime *rt, value separator, value list)
 {
-    value out = LITERAL("");
+    value out = substring(separator, 0, 0);
     for (size_t i = 0; i < list.length && jinja_spend(rt, 1); i++) {
         if (i > 0)
             string_append(rt, &out, separator);
-        string_append(rt, &out, require_string(rt, list.items[i]));
+        string_append(rt, &out, string_to_insert(rt, separator, list.items[i]));
     }
     return out;
 }
@@ -186,7 +192,7 @@ value string_pad(runtime *rt, value string, int64_t width, value fill, int sides
     int64_t before = sides == LEFT ? missing : 0;
     if (sides == (LEFT | RIGHT))
         before = missing / 2 + (missing & width & 1); /* as str.center rounds */
-    value out = LITERAL("");
+    value out = substring(string, 0, 0);
     string_append_repeated(rt, &out, fill, before);
     string_append(rt, &out, string);
     string_append_repeated(rt, &out, fill, missing - before);
@@ -203,4 +209,10 @@ value string_escape(runtime *rt, value string)
                                 c_string_value(entities[i][1]), -1);
     string.markup = true;
     return string;
+}
+
+value string_to_insert(runtime *rt, value host, value part)
+{
+    part = require_string(rt, part);
+    return host.markup ? string_escape(rt, part) : part;
 }

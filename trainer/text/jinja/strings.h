@@ -9,6 +9,7 @@
 bool python_is_space(int32_t code);
 bool python_is_letter(int32_t code);
 bool python_is_alphanumeric(int32_t code);
+bool python_is_printable(int32_t code);
 
 /* The character at offset `*at`, which moves past it. */
 value string_next_character(value string, size_t *at);
@@ -41,6 +42,8 @@ value string_join(runtime *rt, value separator, value list);
 value string_pad(runtime *rt, value string, int64_t width, value fill, int sides);
 /* Escapes HTML, unless the string is markup already. The result is markup. */
 value string_escape(runtime *rt, value string);
+/* `part`, which must be a string, escaped if `host` is markup. */
+value string_to_insert(runtime *rt, value host, value part);
 
 typedef enum {
     CASE_LOWER,

@@ -188,7 +188,7 @@ static void print_url_part(runtime *rt, value *out, value v, bool in_query)
 static value urlencode_filter(runtime *rt, const invocation *in)
 {
     value out = LITERAL("");
-    if (in->self.kind <= VALUE_STRING) {
+    if (in->self.kind <= VALUE_STRING || in->self.kind > VALUE_GENERATOR) {
         print_url_part(rt, &out, in->self, false);
         return out;
     }

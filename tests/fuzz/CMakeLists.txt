@@ -1,0 +1,12 @@
+# Every build compiles the fuzz targets. Only fuzz.sh, which uses Clang's libFuzzer, links them.
+file(GLOB targets CONFIGURE_DEPENDS fuzz_*.c)
+foreach(source ${targets})
+    get_filename_component(name ${source} NAME_WE)
+    if(VULKORA_FUZZ)
+        add_executable(${name} ${source})
+        target_link_options(${name} PRIVATE -fsanitize=fuzzer)
+    else()
+        add_library(${name} OBJECT ${source})
+    endif()
+    target_link_libraries(${name} PRIVATE test_support vulkora_text)
+endforeach()
