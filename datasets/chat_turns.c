@@ -1,6 +1,7 @@
 #include "datasets/chat_turns.h"
 
 #include "base/numbers.h"
+#include "datasets/json_row.h"
 #include "datasets/tool_calls.h"
 #include "text/utf8.h"
 
@@ -170,6 +171,8 @@ static status check_nothing_is_dropped(turn_finder *self, size_t index, text_spa
     if (span.start == span.end)
         return error_set(err, ERR_INPUT, "the chat template leaves out message %zu", index + 1);
     const json_t *calls = json_object_get(message, "tool_calls");
+    if (!calls && text_is_blank(content, strlen(content)))
+        builder_note(self->builder, NOTE_EMPTY_ANSWER);
     for (size_t i = 0; i < json_array_size(calls); i++) {
         const char *name = tool_name(json_array_get(calls, i));
         const size_t in_content = has_first_line(answer, content) ? occurrences(content, name) : 0;

@@ -176,7 +176,8 @@ typedef struct {
     size_t columns;
 } header_guess;
 
-/* The first usable header, or else the widest row, so that a message can list its names. */
+/* The first usable header, or else, so that a message can list its names, the widest row that
+ * is as wide as the next. */
 static void offer_header(header_guess *best, header_guess guess)
 {
     bool better = guess.columns > best->columns;
@@ -197,6 +198,7 @@ static header_guess find_header(csv_reader *self, bool tabs_first)
     header_guess best = {.place = start, .dialect = {.separator = separators[0]}};
     for (int i = 0; i < 8; i++) {
         restart(self, &start, (csv_dialect){separators[i % 4], .trim = i >= 4});
+        header_guess above = {0};
         for (int row = 0; row < HEADER_SEARCH_ROWS; row++) {
             header_guess guess = {.place = self->file, .dialect = self->dialect};
             if (read_row(self, &self->problem) != OK || self->blank)
@@ -204,7 +206,9 @@ static header_guess find_header(csv_reader *self, bool tabs_first)
             guess.dialect.trim |= row_is_spaced(self);
             guess.usable = row_is_usable(self, self->fields);
             guess.columns = json_array_size(self->fields);
-            offer_header(&best, guess);
+            if (guess.usable || guess.columns == above.columns)
+                offer_header(&best, guess.usable ? guess : above);
+            above = guess;
             if (guess.usable)
                 break;
         }

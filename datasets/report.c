@@ -10,7 +10,7 @@
 
 static const struct {
     const char *key;
-    bool loses_data;
+    bool warns;
     const char *text; /* after "N rows"; a %d takes the length limit */
 } notes[NOTE_COUNT] = {
     [NOTE_BAD] = {"bad", true, "could not be read"},
@@ -33,6 +33,8 @@ static const struct {
                             "with tool definitions that the chat template leaves out"},
     [NOTE_SYSTEM_DROPPED] = {"system_dropped", true,
                              "with a system message that the chat template leaves out"},
+    [NOTE_EMPTY_ANSWER] = {"empty_answer", true,
+                           "with an empty answer, which teaches the model to say nothing"},
     [NOTE_SPLIT] = {"split", false, "of long text split into several examples"},
     [NOTE_SEPARATE_TURNS] = {"separate_turns", false,
                              "made into several examples, since the chat template writes earlier "
@@ -115,7 +117,7 @@ void dataset_summarize(const dataset *self, void (*take)(bool is_warning, const 
             continue;
         buffer_truncate(&line, 0);
         describe_note(self, note, &line);
-        take(notes[note].loses_data, buffer_text(&line));
+        take(notes[note].warns, buffer_text(&line));
     }
     buffer_free(&line);
 }

@@ -14,7 +14,7 @@ status text_file_open(const char *path, text_file *out, error *err)
     out->end = out->at + out->map.size;
     if (memchr(out->at, '\0', MIN(out->map.size, 256)))
         return error_set(err, ERR_INPUT,
-                         "it is not UTF-8 text, but UTF-16 or binary; save it as UTF-8");
+                         "it has NUL bytes, as UTF-16 and binary files do; save it as UTF-8 text");
     if (out->map.size >= 3 && memcmp(out->at, "\xef\xbb\xbf", 3) == 0)
         out->at += 3;
     return OK;

@@ -45,6 +45,8 @@ static void rows_without_targets_are_counted_and_some_must_remain(void **state)
                                                "{'input_ids': [1, 2], 'labels': [1, -100]}\n"
                                                "{'text': 'a'}");
     assert_int_equal(noted(NOTE_NO_TARGETS), 4);
+    assert_ok(prepare(CHAT(USER("a") "," ASSISTANT(" "))));
+    assert_int_equal(noted(NOTE_EMPTY_ANSWER), 1);
     assert_refused(prepare(CHAT(USER("a"))), "no example is left: 1 row");
     assert_refused(prepare(PAIRS, .keys = "sequence_len: 4"), "longer than 4 tokens");
     assert_refused(prepare("\n"), "has no rows");

@@ -92,6 +92,7 @@ static void broken_tables_are_named_by_their_line(void **state)
         {"question,answer\na,caf\xe9\n", "line 2: the text is not UTF-8"},
         {"question,answer,answer\na,b,c\n", "two columns have the same name"},
         {"Title\nx;y\na;b\n", "columns (\"x\", \"y\")"},
+        {"x\na\nb;c\nd\n", "columns (\"x\")"},
         {"question,answer\n", "has no rows"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++)
