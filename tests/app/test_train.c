@@ -126,9 +126,14 @@ static void a_saved_adapter_keeps_its_own_settings(void **state)
 static void early_stopping_keeps_the_best(void **state)
 {
     (void)state;
-    const char *config =
-        tiny_config("learning_rate: 0.5\nmax_steps: 100\neval_steps: 2\n"
-                    "lr_scheduler: constant\nsave_steps: 2\nsave_total_limit: 100\n");
+    const char *config = scratch_file(
+        "overfits.yaml",
+        text_format("base_model: " TINY_MODEL
+                    "\ndatasets: [{path: %s}]\ntest_datasets: [{path: %s}]\n"
+                    "learning_rate: 0.01\nmax_steps: 100\neval_steps: 2\nsave_steps: 2\n"
+                    "save_total_limit: 100\nthreads: 1\n",
+                    scratch_file("seen.txt", "The lamp in the hall is on."),
+                    scratch_file("unseen.txt", "The lamp in the yard was broken.")));
     const char *folder = train_with(config, "--early-stopping-patience", "2");
     const int steps = (int)json_array_size(read_lines(folder, "metrics.jsonl")), best = steps - 4;
     assert_in_range(steps, 6, 98);

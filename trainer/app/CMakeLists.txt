@@ -1,6 +1,6 @@
 vulkora_library(app
     SOURCES answers.c arguments.c assistant.c device.c job.c op_profile.c sample_models.c scoring.c
-            speeds.c starting_adapter.c step_counts.c terminal_text.c
+            speeds.c starting_adapter.c step_counts.c terminal_text.c training_run.c vulkora.c
             command_bench_infer.c
             command_bench_ops.c
             command_bench_train.c
@@ -13,6 +13,7 @@ vulkora_library(app
             command_train.c
     LINKS vulkora_train vulkora_infer vulkora_datasets vulkora_kernels vulkora_reference
           vulkora_vulkan)
+target_include_directories(vulkora_app PUBLIC ../include)
 
 add_executable(vulkora main.c)
 vulkora_strict_warnings(vulkora)

@@ -29,7 +29,7 @@ typedef struct {
 typedef struct {
     const char *operand;
     int override_count;
-    char **overrides; /* the front of `words`, which is rearranged */
+    char *const *overrides; /* the front of `words`, which is rearranged */
 } arguments;
 
 /* Every failure is ERR_USAGE. */

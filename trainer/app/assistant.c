@@ -24,10 +24,11 @@ struct assistant {
     stop_tokens stops;
     generator *speaker;
 
+    json_t *messages;
     token_list prompt;
     const reply_request *request;
     buffer answer;
-    size_t sent; /* the bytes of the answer that on_text has had */
+    buffer unsent; /* the start of a character that the next token will finish */
 };
 
 static status find_model(assistant *self, const assistant_options *options, const char **adapter,
@@ -120,13 +121,39 @@ void assistant_close(assistant *self)
     tokenizer_close(self->tokens);
     run_record_free(&self->record);
     peft_free(&self->adapter);
+    json_decref(self->messages);
     buffer_free(&self->answer);
+    buffer_free(&self->unsent);
     free(self);
 }
 
 bool assistant_has_template(const assistant *self)
 {
     return self->chat.template != NULL;
+}
+
+status assistant_require_template(const assistant *self, error *err)
+{
+    if (assistant_has_template(self))
+        return OK;
+    return error_set(err, ERR_INPUT,
+                     "%s has no chat template; use its instruct version, or `generate --raw`",
+                     *self->source.id ? self->source.id : self->source.folder.text);
+}
+
+json_t *assistant_messages(assistant *self)
+{
+    if (!self->messages)
+        self->messages = json_array();
+    return self->messages;
+}
+
+status assistant_add_message(assistant *self, const char *role, const char *text, error *err)
+{
+    json_t *message = json_pack("{ss so}", "role", role, "content", utf8_to_json(text));
+    if (json_array_append_new(assistant_messages(self), message) != 0)
+        return error_memory(err, "keeping the conversation");
+    return OK;
 }
 
 status assistant_read_text(assistant *self, const char *text, int *length, error *err)
@@ -136,9 +163,10 @@ status assistant_read_text(assistant *self, const char *text, int *length, error
     return OK;
 }
 
-status assistant_read_chat(assistant *self, const json_t *messages, int *length, error *err)
+status assistant_read_chat(assistant *self, int *length, error *err)
 {
-    const chat_request request = {.messages = messages,
+    TRY(assistant_require_template(self, err));
+    const chat_request request = {.messages = self->messages,
                                   .special = tokenizer_special_tokens(self->tokens),
                                   .add_generation_prompt = true};
     chat_text rendered;
@@ -166,18 +194,25 @@ static void take_token(void *context, int32_t token)
         return;
     size_t size;
     const char *bytes = tokenizer_token_bytes(self->tokens, token, &size);
-    buffer_append(&self->answer, bytes, size);
-    const char *unsent = buffer_text(&self->answer) + self->sent;
-    const size_t ready = utf8_complete_length(unsent, self->answer.size - self->sent);
-    self->request->on_text(self->request->context, unsent, ready);
-    self->sent += ready;
+    buffer *unsent = &self->unsent;
+    buffer_append(unsent, bytes, size);
+    const size_t ready = utf8_complete_length(buffer_text(unsent), unsent->size);
+    if (ready == 0)
+        return;
+    const size_t sent = self->answer.size;
+    utf8_append_repaired(&self->answer, unsent->data, ready);
+    memmove(unsent->data, unsent->data + ready, unsent->size - ready);
+    buffer_truncate(unsent, unsent->size - ready);
+    if (self->request->on_text)
+        self->request->on_text(self->request->context, buffer_text(&self->answer) + sent,
+                               self->answer.size - sent);
 }
 
 status assistant_reply(assistant *self, const reply_request *request, const char **text,
                        generation_summary *out, error *err)
 {
     self->request = request;
-    self->sent = 0;
+    buffer_truncate(&self->unsent, 0);
     buffer_truncate(&self->answer, 0);
     const generation_request tokens = {.prompt = self->prompt.ids,
                                        .prompt_length = (int)self->prompt.count,
@@ -188,8 +223,7 @@ status assistant_reply(assistant *self, const reply_request *request, const char
                                        .on_token = take_token,
                                        .context = self};
     TRY(generator_run(self->speaker, &tokens, out, err));
-    /* An answer that was cut off may end within a character. */
-    buffer_truncate(&self->answer, self->sent);
     *text = buffer_text(&self->answer);
-    return self->answer.failed ? error_memory(err, "keeping the answer") : OK;
+    return self->answer.failed || self->unsent.failed ? error_memory(err, "keeping the answer")
+                                                      : OK;
 }

@@ -4,6 +4,10 @@
 
 #include "infer/generator.h"
 
+enum {
+    ASSISTANT_DEFAULT_CONTEXT = 8192
+};
+
 typedef struct assistant assistant;
 
 typedef struct {
@@ -18,10 +22,15 @@ status assistant_open(const assistant_options *options, assistant **out, error *
 void assistant_close(assistant *self);
 
 bool assistant_has_template(const assistant *self);
+status assistant_require_template(const assistant *self, error *err);
+
+/* The conversation: an array that the assistant owns, and from which the caller may remove. */
+json_t *assistant_messages(assistant *self);
+status assistant_add_message(assistant *self, const char *role, const char *text, error *err);
 
 /* Each sets the prompt, and gives its length in tokens. Plain text is continued as it is. */
 status assistant_read_text(assistant *self, const char *text, int *length, error *err);
-status assistant_read_chat(assistant *self, const json_t *messages, int *length, error *err);
+status assistant_read_chat(assistant *self, int *length, error *err);
 
 /* Loads the weights, with room for `*context` tokens, which is cut to the model's limit. */
 status assistant_load(assistant *self, int *context, error *err);
@@ -30,7 +39,7 @@ typedef struct {
     int max_tokens;
     sampling settings;
     random_stream *random;
-    /* Gets the answer as it grows, in whole characters, without control tokens. */
+    /* Gets the answer as it grows, in whole characters, without control tokens. May be NULL. */
     void (*on_text)(void *context, const char *text, size_t length);
     void *context;
 } reply_request;

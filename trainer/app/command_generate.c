@@ -6,7 +6,6 @@
 #include "base/log.h"
 #include "base/numbers.h"
 #include "base/system.h"
-#include "text/utf8.h"
 
 #include <limits.h>
 #include <stdlib.h>
@@ -23,7 +22,6 @@ typedef struct {
     reply_request reply;
     random_stream random;
     assistant *helper;
-    json_t *messages;
 } conversation;
 
 static void print_text(void *unused, const char *text, size_t length)
@@ -37,7 +35,7 @@ static status parse(conversation *self, bool chats, int count, char **words, err
 {
     sampling *settings = &self->reply.settings;
     double seed = -1;
-    *self = (conversation){.context = 8192,
+    *self = (conversation){.context = ASSISTANT_DEFAULT_CONTEXT,
                            .reply = {512, {.temperature = -1}, &self->random, print_text, NULL}};
     /* `chat` has all but the first two, and `generate` all but the last. */
     const option options[] = {
@@ -70,23 +68,10 @@ static status parse(conversation *self, bool chats, int count, char **words, err
     return OK;
 }
 
-static status add_message(conversation *self, const char *role, const char *text, error *err)
-{
-    if (!self->messages)
-        self->messages = json_array();
-    json_t *message = json_pack("{ss so}", "role", role, "content", utf8_to_json(text));
-    return json_array_append_new(self->messages, message) == 0
-               ? OK
-               : error_memory(err, "keeping the conversation");
-}
-
 static status begin_chat(conversation *self, error *err)
 {
-    if (!assistant_has_template(self->helper))
-        return error_set(err, ERR_INPUT,
-                         "%s has no chat template; use its instruct version, or `generate --raw`",
-                         self->model.model);
-    return self->system ? add_message(self, "system", self->system, err) : OK;
+    TRY(assistant_require_template(self->helper, err));
+    return self->system ? assistant_add_message(self->helper, "system", self->system, err) : OK;
 }
 
 static status reply(conversation *self, const char **text, generation_summary *summary, error *err)
@@ -112,8 +97,8 @@ static status generate(conversation *self, error *err)
         TRY(assistant_read_text(self->helper, self->prompt, &length, err));
     } else {
         TRY(begin_chat(self, err));
-        TRY(add_message(self, "user", self->prompt, err));
-        TRY(assistant_read_chat(self->helper, self->messages, &length, err));
+        TRY(assistant_add_message(self->helper, "user", self->prompt, err));
+        TRY(assistant_read_chat(self->helper, &length, err));
     }
     self->context = length + self->reply.max_tokens;
     TRY(assistant_load(self->helper, &self->context, err));
@@ -129,15 +114,16 @@ static status generate(conversation *self, error *err)
 /* Sets the prompt, forgetting the oldest exchanges while they leave an answer too little room. */
 static status fit_conversation(conversation *self, error *err)
 {
+    json_t *messages = assistant_messages(self->helper);
     const size_t oldest = self->system ? 1 : 0;
     const int room = MIN(self->reply.max_tokens, self->context / 4);
     for (int length;;) {
-        TRY(assistant_read_chat(self->helper, self->messages, &length, err));
-        if (length + room <= self->context || json_array_size(self->messages) < oldest + 3)
+        TRY(assistant_read_chat(self->helper, &length, err));
+        if (length + room <= self->context || json_array_size(messages) < oldest + 3)
             return OK;
         log_note("[the context is full, so the oldest exchange is forgotten]");
-        json_array_remove(self->messages, oldest);
-        json_array_remove(self->messages, oldest);
+        json_array_remove(messages, oldest);
+        json_array_remove(messages, oldest);
     }
 }
 
@@ -146,11 +132,11 @@ static status take_turn(conversation *self, char *line, error *err)
     line[strcspn(line, "\r\n")] = '\0';
     if (!*line)
         return OK;
-    TRY(add_message(self, "user", line, err));
+    TRY(assistant_add_message(self->helper, "user", line, err));
     TRY(fit_conversation(self, err));
     const char *text;
     TRY(reply(self, &text, &(generation_summary){0}, err));
-    return add_message(self, "assistant", text, err);
+    return assistant_add_message(self->helper, "assistant", text, err);
 }
 
 static status chat(conversation *self, error *err)
@@ -180,7 +166,6 @@ static status converse(bool chats, int count, char **words, error *err)
     TRY(parse(&self, chats, count, words, err));
     TRY(assistant_open(&self.model, &self.helper, err));
     const status st = chats ? chat(&self, err) : generate(&self, err);
-    json_decref(self.messages);
     assistant_close(self.helper);
     return st;
 }

@@ -8,9 +8,13 @@
 void terminal_print(const char *text, size_t length)
 {
     const bool terminal = stream_is_terminal(stdout);
-    for (size_t i = 0; i < length; i++) {
+    for (size_t i = 0, valid_end = 0; i < length; i++) {
         const unsigned char byte = (unsigned char)text[i];
-        if (terminal && byte < ' ' && byte != '\n' && byte != '\t')
+        if (i >= valid_end)
+            valid_end = i + utf8_valid_length(text + i, length - i);
+        if (i == valid_end)
+            fputs(UTF8_REPLACEMENT, stdout);
+        else if (terminal && byte < ' ' && byte != '\n' && byte != '\t')
             printf("^%c", '@' + byte);
         else
             putchar(byte);

@@ -4,7 +4,8 @@
 
 #include <stddef.h>
 
-/* To standard output. On a terminal, control characters but tabs and line ends are shown as ^[. */
+/* To standard output, with U+FFFD for each byte that is not valid UTF-8. On a terminal, control
+ * characters but tabs and line ends are shown as ^[. */
 void terminal_print(const char *text, size_t length);
 
 /* Up to `limit` bytes and a line end, with each line but the first indented. */

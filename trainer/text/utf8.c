@@ -1,7 +1,5 @@
 #include "text/utf8.h"
 
-#include "base/buffer.h"
-
 #include <stdint.h>
 #include <string.h>
 #include <utf8proc.h>
@@ -57,16 +55,21 @@ size_t utf8_valid_length(const char *text, size_t length)
     return at;
 }
 
+void utf8_append_repaired(buffer *out, const char *text, size_t length)
+{
+    for (size_t at = 0; at < length; at++) {
+        const size_t valid = utf8_valid_length(text + at, length - at);
+        buffer_append(out, text + at, valid);
+        at += valid;
+        if (at < length)
+            buffer_append_text(out, UTF8_REPLACEMENT);
+    }
+}
+
 json_t *utf8_to_json(const char *text)
 {
     buffer repaired = {0};
-    for (const char *end = text + strlen(text); text < end; text++) {
-        const size_t valid = utf8_valid_length(text, (size_t)(end - text));
-        buffer_append(&repaired, text, valid);
-        text += valid;
-        if (text < end)
-            buffer_append_text(&repaired, "\xef\xbf\xbd");
-    }
+    utf8_append_repaired(&repaired, text, strlen(text));
     json_t *string = repaired.failed ? NULL : json_string(buffer_text(&repaired));
     buffer_free(&repaired);
     return string;

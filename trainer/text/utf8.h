@@ -2,10 +2,14 @@
 #ifndef VULKORA_TEXT_UTF8_H
 #define VULKORA_TEXT_UTF8_H
 
+#include "base/buffer.h"
+
 #include <jansson.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+
+#define UTF8_REPLACEMENT "\xef\xbf\xbd" /* U+FFFD */
 
 /* For streamed output: `length`, less any last bytes that begin a character and do not finish it.
  * Bytes that can never become valid are not held back. */
@@ -14,7 +18,8 @@ size_t utf8_complete_length(const char *text, size_t length);
 /* The offset of the first byte that is not valid UTF-8, or `length`. */
 size_t utf8_valid_length(const char *text, size_t length);
 
-/* A JSON string of any bytes: each that is not valid UTF-8 becomes U+FFFD. */
+/* These take any bytes: each that is not valid UTF-8 becomes U+FFFD. */
+void utf8_append_repaired(buffer *out, const char *text, size_t length);
 json_t *utf8_to_json(const char *text);
 
 /* The offset of the first byte that is not ASCII, or `length`. */
