@@ -141,4 +141,6 @@ def test_random_unicode(assert_same_ids):
 def test_long_words(assert_same_ids):
     rng = random.Random(2)
     alphabets = ["a", "ACGT", "0123456789", " ", " \n", "=-", "日本語", "e\u0301\u0323"]
-    assert_same_ids(["".join(rng.choices(alphabet, k=50000)) + "x" for alphabet in alphabets])
+    alphabets += [["the", "re", "at", "ion", "s"], ["-" * 70, "=" * 33, "*"], "\x04\x06\x04!"]
+    lengths = [50000, *range(200, 1200, 47)]
+    assert_same_ids(["".join(rng.choices(some, k=k)) + "x" for some in alphabets for k in lengths])

@@ -141,6 +141,45 @@ static void very_long_words_are_encoded(void **state)
     buffer_free(&text);
 }
 
+/* Pairs join from the right here, so the first token depends on the word's last byte. */
+static void distant_bytes_can_decide_a_merge(void **state)
+{
+    (void)state;
+    enum {
+        LETTERS = 52,
+        RUN = 8
+    }; /* each letter is first merged from a run of itself */
+    buffer vocab = {0}, merges = {0}, word = {0};
+    char runs[LETTERS][RUN + 1] = {""};
+    int id = LETTERS;
+    for (int i = 0; i < LETTERS; i++) {
+        memset(runs[i], (i < 26 ? 'a' : 'A') + i % 26, RUN);
+        buffer_append_text(&word, runs[i]);
+        for (int size = 1; size <= RUN; size *= 2)
+            buffer_format(&vocab, "'%.*s': %d,", size, runs[i], id++);
+        for (int size = 1; size < RUN; size *= 2)
+            buffer_format(&merges, "'%.*s %.*s',", size, runs[i], size, runs[i]);
+    }
+    for (int i = LETTERS - 2; i >= 0; i--) {
+        buffer_format(&vocab, "'%s%s': %d,", runs[i], runs[i + 1], i);
+        buffer_format(&merges, "'%s %s'%s", runs[i], runs[i + 1], i > 0 ? "," : "");
+    }
+    buffer file = {0};
+    buffer_format(&file, BYTE_LEVEL ", 'model': {'vocab': {%s '?': %d}, 'merges': [%s]}",
+                  vocab.data, LETTERS - 1, merges.data);
+    assert_ok(open_json(file.data));
+    for (int used = 1; used <= LETTERS; used++) {
+        const token_list tokens = encode(word.data, (size_t)used * RUN, 0);
+        assert_int_equal(tokens.count, (used + 1) / 2);
+        for (int i = used % 2; i < (int)tokens.count; i++)
+            assert_int_equal(tokens.ids[i], 2 * i - used % 2);
+    }
+    buffer_free(&vocab);
+    buffer_free(&merges);
+    buffer_free(&word);
+    buffer_free(&file);
+}
+
 static void merges_follow_rank_unless_ignored(void **state)
 {
     (void)state;
@@ -280,6 +319,7 @@ int main(void)
         cmocka_unit_test(ids_equal_those_of_the_tokenizers_library),
         cmocka_unit_test(tokens_decode_to_their_spans),
         cmocka_unit_test(very_long_words_are_encoded),
+        cmocka_unit_test(distant_bytes_can_decide_a_merge),
         cmocka_unit_test(merges_follow_rank_unless_ignored),
         cmocka_unit_test(missing_bytes_are_dropped_or_unknown),
         cmocka_unit_test(added_tokens_obey_their_flags),

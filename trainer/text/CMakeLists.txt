@@ -5,7 +5,7 @@ vulkora_library(text
     SOURCES
         chat_template.c model_files.c special_tokens.c tokenizer.c utf8.c
         bpe/added_tokens.c bpe/encoder.c bpe/merges.c bpe/normalizer.c bpe/splitter.c
-        bpe/unicode_gaps.c bpe/vocabulary.c
+        bpe/unicode_gaps.c bpe/vocabulary.c bpe/word.c
         jinja/access.c jinja/arithmetic.c jinja/builtins.c jinja/compare.c jinja/evaluate.c
         jinja/format.c jinja/functions.c jinja/letter_case.c jinja/lexer.c jinja/list_filters.c
         jinja/literals.c jinja/loop.c jinja/macro.c jinja/number_filters.c

@@ -1,6 +1,7 @@
 /* Text to ids: cut out added tokens, normalize, split into words, and merge each word. */
 #include "base/numbers.h"
 #include "text/bpe/parts.h"
+#include "text/bpe/word.h"
 #include "text/utf8.h"
 
 #include <stdlib.h>

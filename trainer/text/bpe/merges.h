@@ -1,11 +1,13 @@
-/* Byte-pair encoding of one word: start from its bytes, and join the best-ranked pair of
- * neighbours, the leftmost first, until no pair has a rule. O(n log n) in the word's length. */
+/* The rules of byte-pair encoding: which pairs of tokens join, and in what order. */
 #ifndef VULKORA_TEXT_BPE_MERGES_H
 #define VULKORA_TEXT_BPE_MERGES_H
 
 #include "text/bpe/vocabulary.h"
 
-typedef struct merge_rule merge_rule;
+typedef struct {
+    int32_t left, right, joined; /* `left` is TOKEN_NONE in an empty slot */
+    uint32_t rank;
+} merge_rule;
 
 typedef struct {
     const vocabulary *tokens;
@@ -22,19 +24,15 @@ status merge_table_read(merge_table *self, const json_t *model, const vocabulary
                         error *err);
 void merge_table_free(merge_table *self);
 
-typedef struct {
-    int32_t id;
-    token_span span;        /* within the word */
-    int32_t previous, next; /* used while merging */
-} word_token;
-
-typedef struct {
-    buffer symbols, queue;
-} merge_scratch;
-
-/* The word's tokens, which live in `scratch`, or NULL when memory runs out. */
-const word_token *merge_word(const merge_table *self, merge_scratch *scratch, const char *word,
-                             size_t length, size_t *count);
-void merge_scratch_free(merge_scratch *scratch);
+/* The rule for this pair, or the empty slot where it belongs. */
+static inline merge_rule *find_rule(const merge_table *self, int32_t left, int32_t right)
+{
+    const uint64_t hash = ((uint64_t)left << 24 ^ (uint64_t)right) * 0x9e3779b97f4a7c15u;
+    for (size_t slot = hash >> 36;; slot++) {
+        merge_rule *rule = &self->rules[slot & self->rule_mask];
+        if (rule->left == TOKEN_NONE || (rule->left == left && rule->right == right))
+            return rule;
+    }
+}
 
 #endif
