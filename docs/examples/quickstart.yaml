@@ -4,9 +4,9 @@ base_model: HuggingFaceTB/SmolLM2-135M-Instruct
 adapter: qlora                     # the base is quantized to NF4 as it loads
 
 datasets:
-  - path: datasets/samples/home_commands_train.jsonl
+  - path: ../../datasets/samples/home_commands_train.jsonl
 test_datasets:
-  - path: datasets/samples/home_commands_valid.jsonl
+  - path: ../../datasets/samples/home_commands_valid.jsonl
 
 lora_r: 16
 lora_alpha: 32

@@ -92,7 +92,9 @@ static void ctrl_c_saves_and_exits(void **state)
 {
     (void)state;
     const char *folder = scratch_path("interrupted");
-    assert_exits(release_with(start_and_hold(folder), SIGINT), 1, "--auto-resume-from-checkpoints");
+    const running_program run = start_and_hold(folder);
+    kill(run.id, SIGTERM); /* a signal that is doubled at once is still one request */
+    assert_exits(release_with(run, SIGINT), 1, "--auto-resume-from-checkpoints");
     const size_t steps = json_array_size(read_lines(folder, "metrics.jsonl"));
     assert_false(folder_has_file(folder, "adapter_config.json"));
     assert_exits(vulkora("train", config, "--output-dir", folder), 1, "unfinished run");
@@ -130,6 +132,17 @@ static void a_damaged_checkpoint_is_passed_over(void **state)
     const program_result resumed = vulkora(RESUME(folder));
     assert_exits(resumed, 0, "checkpoint-68 is damaged");
     assert_contains(resumed.err, "checkpoint-64\n");
+    assert_same_run(folder);
+}
+
+static void timed_checkpoints_leave_the_scheduled_ones(void **state)
+{
+    (void)state;
+    const char *folder = scratch_path("timed");
+    assert_succeeds(vulkora(RESUME(folder), "--save-minutes", "1e-12"));
+    for (int step = 1; step <= 70; step++)
+        assert_int_equal(folder_has_file(folder, text_format("checkpoint-%d/state.json", step)),
+                         step == 64 || step == 68 || step == 69);
     assert_same_run(folder);
 }
 
@@ -194,6 +207,7 @@ int main(void)
         cmocka_unit_test(ctrl_c_saves_and_exits),
         cmocka_unit_test(a_full_disk_loses_nothing),
         cmocka_unit_test(a_damaged_checkpoint_is_passed_over),
+        cmocka_unit_test(timed_checkpoints_leave_the_scheduled_ones),
         cmocka_unit_test(two_runs_cannot_share_a_folder),
         cmocka_unit_test(changed_settings_and_data_are_refused_by_name),
         cmocka_unit_test(a_newer_format_is_refused_and_kept),

@@ -82,6 +82,7 @@ static const struct {
     {"--save_steps=1", "", OUTPUTS},
     {"--saves_per_epoch=2", "", OUTPUTS},
     {"--save_strategy=no", "--num_epochs=2", OUTPUTS},
+    {"--save_minutes=1e-12", "--num_epochs=2 --save_steps=1000", OUTPUTS},
     {"--save_total_limit=1", "--save_steps=1", OUTPUTS},
     {"--resume_from_checkpoint=absent", "", REFUSAL},
     {"--use_tensorboard", "", OUTPUTS},

@@ -53,6 +53,20 @@ static status find_adapter(evaluation *self, error *err)
     return OK;
 }
 
+static void warn_if_unlike_the_run(const evaluation *self)
+{
+    const job *task = self->task;
+    const run_record *record = &self->record;
+    run_record_warn_if_other_base(record, store_fingerprint(task->weights), self->folder);
+    if (record->quantized != (task->config.adapter == CONFIG_QLORA))
+        log_warning("the adapter was trained with adapter: %s, and is scored on the other base",
+                    record->quantized ? "qlora" : "lora");
+    if (task->config.data.val_set_size > 0 &&
+        record->validation != dataset_batches(task->data, SET_VALIDATION)->fingerprint)
+        log_warning("these are not the rows that the run held out, so it may have trained on them; "
+                    "give eval the run's " RESOLVED_CONFIG_FILE);
+}
+
 static status open_tuned_model(evaluation *self, error *err)
 {
     job *task = self->task;
@@ -72,7 +86,8 @@ static status open_tuned_model(evaluation *self, error *err)
                          "there is no held-out data to score; name a file in test_datasets, or "
                          "set val_set_size before training");
     TRY(job_open_weights(task, WEIGHTS_REAL, err));
-    run_record_warn_if_other_base(&self->record, store_fingerprint(task->weights), self->folder);
+    if (self->record.source)
+        warn_if_unlike_the_run(self);
     return OK;
 }
 

@@ -70,16 +70,27 @@ static const int deferred_signals[] = {SIGINT, SIGTERM};
 static struct sigaction earlier_actions[COUNT_OF(deferred_signals)];
 static volatile sig_atomic_t interrupted;
 
+/* `timeout` and job schedulers signal both a process and its group, so a repeat that comes at once
+ * is the same request. */
 static void note_interrupt(int signal_number)
 {
-    (void)signal_number;
-    interrupted = 1;
+    static const char notice[] =
+        "\nSaving after this step; press Ctrl-C again to quit without that\n";
+    static _Atomic double first_time;
+    if (!interrupted) {
+        first_time = clock_seconds();
+        interrupted = 1;
+        const ssize_t written = write(STDERR_FILENO, notice, sizeof notice - 1);
+        (void)written;
+    } else if (clock_seconds() > first_time + 1) {
+        signal(signal_number, SIG_DFL);
+        raise(signal_number);
+    }
 }
 
 void interrupts_defer(void)
 {
-    const struct sigaction action = {.sa_handler = note_interrupt,
-                                     .sa_flags = (int)(SA_RESETHAND | SA_RESTART)};
+    const struct sigaction action = {.sa_handler = note_interrupt, .sa_flags = SA_RESTART};
     interrupted = 0;
     for (size_t i = 0; i < COUNT_OF(deferred_signals); i++)
         sigaction(deferred_signals[i], &action, &earlier_actions[i]);

@@ -20,8 +20,8 @@ size_t system_available_bytes(void);
 /* The most memory that this process has held so far. */
 size_t system_peak_resident_bytes(void);
 
-/* From now on, Ctrl-C and SIGTERM only make interrupt_requested true. The same signal again ends
- * the process. */
+/* From now on, Ctrl-C and SIGTERM only make interrupt_requested true. Another, a second or more
+ * later, ends the process. */
 void interrupts_defer(void);
 void interrupts_restore(void);
 bool interrupt_requested(void);

@@ -78,6 +78,7 @@ typedef struct {
     double eval_steps, save_steps;
     int evals_per_epoch, saves_per_epoch;
     config_strategy eval_strategy, save_strategy;
+    double save_minutes;
     int save_total_limit;        /* at least 1 */
     bool load_best_model_at_end; /* once loaded, also true with early stopping */
     int early_stopping_patience; /* in evaluations; 0: never stop early */

@@ -233,6 +233,8 @@ static const config_key KEYS[] = {
         .high = INT_MAX, .effect = AFFECTS_NOTHING},
     {KEY(save_strategy, KEY_CHOICE, "With neither of those, save each epoch. `no`: at the end."),
         .fallback = "epoch", .choices = STRATEGIES, .effect = AFFECTS_NOTHING},
+    {KEY(save_minutes, KEY_NUMBER, "Also save when the last checkpoint is this old; 0: never."),
+        .fallback = "15", .high = 1e6, .effect = AFFECTS_NOTHING},
     {KEY(save_total_limit, KEY_INT, "The checkpoints to keep."),
         .fallback = "4", .low = 1, .high = INT_MAX, .effect = AFFECTS_NOTHING},
     {KEY(resume_from_checkpoint, KEY_INPUT, "Continue from this checkpoint's folder."),

@@ -21,7 +21,8 @@ typedef struct {
     run_progress *progress; /* the summary's */
     peft_adapter best;
     metrics_log metrics;
-    double start_time;
+    double start_time, last_save_time;
+    int64_t timed_step; /* of the last checkpoint, if only the clock asked for it; else 0 */
 } loop;
 
 static bool has_moments(const loop *self)
@@ -60,7 +61,22 @@ static status collect_state(loop *self, checkpoint *out, error *err)
     return model_read_adapter(net, STATE_SECOND_MOMENT, &out->second_moment, err);
 }
 
-static status save_checkpoint(loop *self, error *err)
+/* A checkpoint that only the clock asked for lasts until the next, and pushes out no other. */
+static status remove_older_checkpoints(loop *self, bool timed, error *err)
+{
+    const char *folder = self->setup.folder->path;
+    if (self->timed_step > 0) {
+        file_path path;
+        TRY(checkpoint_path(folder, self->timed_step, &path, err));
+        TRY(path_remove(path.text, err));
+    }
+    self->timed_step = timed ? self->progress->step : 0;
+    return timed ? OK
+                 : checkpoint_prune(folder, self->progress->step,
+                                    self->setup.config->save_total_limit, err);
+}
+
+static status save_checkpoint(loop *self, bool timed, error *err)
 {
     const char *folder = self->setup.folder->path;
     checkpoint state = {.progress = *self->progress, .plan = model_graph(self->setup.net)->plan};
@@ -73,8 +89,8 @@ static status save_checkpoint(loop *self, error *err)
     }
     checkpoint_free(&state);
     TRY(st);
-    return checkpoint_prune(folder, self->progress->step, self->setup.config->save_total_limit,
-                            err);
+    self->last_save_time = clock_seconds();
+    return remove_older_checkpoints(self, timed, err);
 }
 
 static status evaluate(loop *self, error *err)
@@ -140,13 +156,21 @@ static bool is_due(int64_t step, int64_t interval)
     return interval > 0 && step % interval == 0;
 }
 
+static bool is_time_to_save(const loop *self)
+{
+    const train_config *config = self->setup.config;
+    return config->save_strategy != CONFIG_ONLY_AT_END && config->save_minutes > 0 &&
+           clock_seconds() - self->last_save_time >= 60 * config->save_minutes;
+}
+
 static status take_step(loop *self, error *err)
 {
     const train_config *config = self->setup.config;
     run_progress *p = self->progress;
     step_metrics done = {.step = p->step + 1};
     const bool last = done.step == self->total_steps,
-               saves = is_due(done.step, self->save_interval);
+               scheduled = is_due(done.step, self->save_interval);
+    const bool saves = scheduled || (!last && is_time_to_save(self));
     done.evaluated = self->setup.validation && (last || is_due(done.step, self->eval_interval));
     done.epoch = (double)done.step / (double)self->setup.training->steps_per_epoch;
     done.learning_rate = schedule_learning_rate(config, p->step, self->total_steps);
@@ -172,7 +196,7 @@ static status take_step(loop *self, error *err)
 
     const bool stops = !last && interrupt_requested() && !self->steps.has_queued;
     if (saves || stops)
-        TRY(save_checkpoint(self, err));
+        TRY(save_checkpoint(self, !scheduled, err));
     if (stops)
         return error_set(err, ERR_INPUT,
                          "interrupted; step %lld is saved in %s. To go on, run the same command "
@@ -230,7 +254,7 @@ static status start(loop *self, error *err)
 static status run(loop *self, error *err)
 {
     self->first_step = self->progress->step;
-    self->start_time = clock_seconds();
+    self->start_time = self->last_save_time = clock_seconds();
     while (self->progress->step < self->total_steps && !stops_early(self))
         TRY(take_step(self, err));
     if (self->progress->step < self->total_steps)
