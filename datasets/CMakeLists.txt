@@ -16,7 +16,7 @@ find_path(DUCKDB_INCLUDE_DIR duckdb.h)
 find_library(DUCKDB_LIBRARY duckdb)
 if(DUCKDB_INCLUDE_DIR AND DUCKDB_LIBRARY)
     get_filename_component(duckdb_name ${DUCKDB_LIBRARY} NAME)
-    target_sources(vulkora_datasets PRIVATE duckdb_api.c reader_parquet.c)
+    target_sources(vulkora_datasets PRIVATE duckdb_api.c parquet_values.c reader_parquet.c)
     # After the system's headers: a conda prefix may hold other versions of those too.
     target_compile_options(vulkora_datasets PRIVATE -idirafter ${DUCKDB_INCLUDE_DIR})
     target_compile_definitions(vulkora_datasets PRIVATE

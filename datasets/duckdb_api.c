@@ -26,8 +26,8 @@ status duckdb_api_load(duckdb_api *out, error *err)
     for (size_t i = 0; i < COUNT_OF(symbols); i++) {
         void *function = dlsym(library, symbols[i].name);
         if (!function)
-            return error_set(err, ERR_UNSUPPORTED, "this DuckDB library lacks %s; use version 1",
-                             symbols[i].name);
+            return error_set(err, ERR_UNSUPPORTED,
+                             "this DuckDB library lacks %s; use 0.10 or later", symbols[i].name);
         memcpy((char *)out + symbols[i].offset, (const void *)&function, sizeof function);
     }
     return OK;

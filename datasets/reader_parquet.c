@@ -1,16 +1,22 @@
-/* Parquet, through DuckDB. The query casts every column to types that JSON has, and streams. */
-#include "base/buffer.h"
+/* Parquet, through DuckDB. Before version 1.1 it buffers 100,000 rows of a streamed result, however
+ * large they are, so each query asks for a window of rows, sized by the rows of the one before. */
 #include "base/numbers.h"
-#include "datasets/duckdb_api.h"
-#include "datasets/input_limits.h"
+#include "datasets/parquet_values.h"
 #include "datasets/reader.h"
-#include "text/utf8.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <math.h>
 #include <stdlib.h>
 #include <unistd.h>
+
+/* DuckDB sees the file by its descriptor, so that no character of the path can be read as SQL, as
+ * a pattern or as a URL. */
+#define SQL_FILE "'/dev/fd/%d'"
+#define WINDOW_BYTES (128 * MIB)
+
+enum {
+    SMALLEST_WINDOW = 2048 /* in rows: DuckDB decodes this many at once */
+};
 
 typedef struct {
     row_reader reader;
@@ -21,8 +27,9 @@ typedef struct {
     duckdb_result result;
     duckdb_data_chunk chunk;
     idx_t row_in_chunk;
-    int64_t row;
-    size_t row_bytes, row_values; /* so far, against the limits */
+    buffer columns; /* the SELECT list */
+    int64_t row, window_start, window_end;
+    size_t window_bytes; /* so far */
 } parquet_reader;
 
 static status duckdb_failed(const char *message, error *err)
@@ -32,204 +39,64 @@ static status duckdb_failed(const char *message, error *err)
                      (int)strcspn(message, "\n"), message);
 }
 
-/* Replaces the result. DuckDB sees the file by its descriptor, so that no character of the path
- * can be read as SQL, as a pattern or as a URL. */
-static status run_query(parquet_reader *self, const char *columns, const char *limit, error *err)
+/* Replaces the result, and frees the query. */
+static status run_query(parquet_reader *self, buffer *query, error *err)
 {
     const duckdb_api *duck = &self->duck;
     duck->destroy_result(&self->result);
-    buffer query = {0};
-    buffer_format(&query, "SELECT %s FROM read_parquet('/dev/fd/%d') %s", columns, self->descriptor,
-                  limit);
     duckdb_prepared_statement statement = NULL;
     status st = OK;
-    if (query.failed)
+    if (query->failed)
         st = error_memory(err, "reading Parquet");
-    else if (duck->prepare(self->connection, query.data, &statement) != DuckDBSuccess)
+    else if (duck->prepare(self->connection, query->data, &statement) != DuckDBSuccess)
         st = duckdb_failed(duck->prepare_error(statement), err);
     else if (duck->execute_prepared_streaming(statement, &self->result) != DuckDBSuccess)
         st = duckdb_failed(duck->result_error(&self->result), err);
     duck->destroy_prepare(&statement);
-    buffer_free(&query);
+    buffer_free(query);
     return st;
 }
 
-static void append_identifier(buffer *sql, const char *name)
-{
-    buffer_append_text(sql, "\"");
-    for (; *name; name++)
-        buffer_format(sql, *name == '"' ? "\"%c" : "%c", *name);
-    buffer_append_text(sql, "\"");
-}
-
-static const char *plain_scalar_type(duckdb_type type)
-{
-    switch (type) {
-    case DUCKDB_TYPE_BOOLEAN:
-        return "BOOLEAN";
-    case DUCKDB_TYPE_TINYINT:
-    case DUCKDB_TYPE_SMALLINT:
-    case DUCKDB_TYPE_INTEGER:
-    case DUCKDB_TYPE_BIGINT:
-    case DUCKDB_TYPE_UTINYINT:
-    case DUCKDB_TYPE_USMALLINT:
-    case DUCKDB_TYPE_UINTEGER:
-        return "BIGINT";
-    case DUCKDB_TYPE_FLOAT:
-    case DUCKDB_TYPE_DOUBLE:
-        return "DOUBLE";
-    case DUCKDB_TYPE_BLOB:
-        return "BLOB";
-    default:
-        return "VARCHAR";
-    }
-}
-
-/* Appends the type to cast to, and destroys `type`. False if it nests too deep. */
-static bool append_plain_type(const duckdb_api *duck, duckdb_logical_type type, int depth,
-                              buffer *sql)
-{
-    const duckdb_type id = duck->get_type_id(type);
-    bool fits = depth <= ROW_NESTING_LIMIT;
-    if (fits && id == DUCKDB_TYPE_LIST) {
-        fits = append_plain_type(duck, duck->list_type_child_type(type), depth + 1, sql);
-        buffer_append_text(sql, "[]");
-    } else if (id == DUCKDB_TYPE_STRUCT) {
-        for (idx_t i = 0; fits && i < duck->struct_type_child_count(type); i++) {
-            char *name = duck->struct_type_child_name(type, i);
-            buffer_append_text(sql, i == 0 ? "STRUCT(" : ", ");
-            append_identifier(sql, name);
-            buffer_append_text(sql, " ");
-            duck->free(name);
-            fits = append_plain_type(duck, duck->struct_type_child_type(type, i), depth + 1, sql);
-        }
-        buffer_append_text(sql, ")");
-    } else {
-        buffer_append_text(sql, plain_scalar_type(id));
-    }
-    duck->destroy_logical_type(&type);
-    return fits;
-}
-
-static status start_stream(parquet_reader *self, error *err)
+/* The first row of the row group that holds the next row. */
+static status find_group_start(parquet_reader *self, long long *out, error *err)
 {
     const duckdb_api *duck = &self->duck;
-    TRY(run_query(self, "*", "LIMIT 0", err));
-    buffer columns = {0};
-    status st = OK;
-    for (idx_t i = 0; st == OK && i < duck->column_count(&self->result); i++) {
-        buffer_format(&columns, "%sCAST(#%zu AS ", i == 0 ? "" : ", ", (size_t)i + 1);
-        if (!append_plain_type(duck, duck->column_logical_type(&self->result, i), 1, &columns))
-            st = error_set(err, ERR_INPUT, "column %zu nests deeper than the limit of %d",
-                           (size_t)i + 1, ROW_NESTING_LIMIT);
-        buffer_append_text(&columns, ") AS ");
-        append_identifier(&columns, duck->column_name(&self->result, i));
-    }
-    if (st == OK)
-        st = columns.failed ? error_memory(err, "reading Parquet")
-                            : run_query(self, buffer_text(&columns), "", err);
-    buffer_free(&columns);
-    return st;
-}
-
-/* These give NULL when memory runs out or the row passes a limit. */
-static json_t *read_value(parquet_reader *self, duckdb_vector vector, idx_t index);
-
-/* Bytes that are not text, such as a picture, read as null. */
-static json_t *read_string(parquet_reader *self, const duckdb_string_t *string)
-{
-    const size_t size = string->value.inlined.length;
-    const char *text = self->duck.string_is_inlined(*string) ? string->value.inlined.inlined
-                                                             : string->value.pointer.ptr;
-    if (utf8_valid_length(text, size) < size)
-        return json_null();
-    self->row_bytes += size;
-    return self->row_bytes > ROW_BYTES_LIMIT ? NULL : json_stringn_nocheck(text, size);
-}
-
-static json_t *read_list(parquet_reader *self, duckdb_vector vector, duckdb_list_entry entry)
-{
-    duckdb_vector items = self->duck.list_vector_get_child(vector);
-    json_t *list = json_array();
-    for (idx_t i = 0; i < entry.length; i++) {
-        if (json_array_append_new(list, read_value(self, items, entry.offset + i)) != 0) {
-            json_decref(list);
-            return NULL;
-        }
-    }
-    return list;
-}
-
-/* Parquet gives every struct the fields of all the others, as nulls. They are left out. */
-static json_t *read_struct(parquet_reader *self, duckdb_vector vector, duckdb_logical_type type,
-                           idx_t index)
-{
-    const duckdb_api *duck = &self->duck;
-    json_t *object = json_object();
-    for (idx_t i = 0; object && i < duck->struct_type_child_count(type); i++) {
-        json_t *value = read_value(self, duck->struct_vector_get_child(vector, i), index);
-        if (json_is_null(value))
-            continue;
-        char *name = duck->struct_type_child_name(type, i);
-        if (json_object_set_new_nocheck(object, name, value) != 0) {
-            json_decref(object);
-            object = NULL;
-        }
-        duck->free(name);
-    }
-    return object;
-}
-
-static json_t *read_typed(parquet_reader *self, duckdb_vector vector, duckdb_logical_type type,
-                          idx_t index)
-{
-    const void *data = self->duck.vector_get_data(vector);
-    switch (self->duck.get_type_id(type)) {
-    case DUCKDB_TYPE_BOOLEAN:
-        return json_boolean(((const bool *)data)[index]);
-    case DUCKDB_TYPE_BIGINT:
-        return json_integer(((const int64_t *)data)[index]);
-    case DUCKDB_TYPE_DOUBLE: {
-        const double number = ((const double *)data)[index];
-        return isfinite(number) ? json_real(number) : json_null();
-    }
-    case DUCKDB_TYPE_LIST:
-        return read_list(self, vector, ((const duckdb_list_entry *)data)[index]);
-    case DUCKDB_TYPE_STRUCT:
-        return read_struct(self, vector, type, index);
-    default:
-        return read_string(self, (const duckdb_string_t *)data + index);
-    }
-}
-
-static json_t *read_value(parquet_reader *self, duckdb_vector vector, idx_t index)
-{
-    const duckdb_api *duck = &self->duck;
-    if (++self->row_values > ROW_VALUES_LIMIT)
-        return NULL;
-    if (!duck->validity_row_is_valid(duck->vector_get_validity(vector), index))
-        return json_null();
-    duckdb_logical_type type = duck->vector_get_column_type(vector);
-    json_t *value = read_typed(self, vector, type, index);
-    duck->destroy_logical_type(&type);
-    return value;
-}
-
-static status read_columns(parquet_reader *self, json_t *row, error *err)
-{
-    const duckdb_api *duck = &self->duck;
-    self->row_bytes = self->row_values = 0;
-    for (idx_t i = 0; i < duck->column_count(&self->result); i++) {
-        duckdb_vector column = duck->data_chunk_get_vector(self->chunk, i);
-        if (json_object_set_new_nocheck(row, duck->column_name(&self->result, i),
-                                        read_value(self, column, self->row_in_chunk)) == 0)
-            continue;
-        if (self->row_bytes <= ROW_BYTES_LIMIT && self->row_values <= ROW_VALUES_LIMIT)
-            return error_memory(err, "reading Parquet");
-        return error_set(err, ERR_INPUT, "row %lld passes the limit of %d MiB or of %d values",
-                         (long long)self->row, ROW_MIB_LIMIT, ROW_VALUES_LIMIT);
-    }
+    buffer query = {0};
+    buffer_format(&query,
+                  "SELECT coalesce(max(past), 0)::BIGINT FROM ("
+                  "SELECT sum(size) OVER (ORDER BY id) AS past FROM ("
+                  "SELECT DISTINCT row_group_id AS id, row_group_num_rows AS size "
+                  "FROM parquet_metadata(" SQL_FILE "))) WHERE past <= %lld",
+                  self->descriptor, (long long)self->row);
+    TRY(run_query(self, &query, err));
+    duckdb_data_chunk chunk = duck->stream_fetch_chunk(self->result);
+    if (!chunk)
+        return duckdb_failed(duck->result_error(&self->result), err);
+    *out = *(const int64_t *)duck->vector_get_data(duck->data_chunk_get_vector(chunk, 0));
+    duck->destroy_data_chunk(&chunk);
     return OK;
+}
+
+/* The scan may skip whole row groups only, since it holds on to all that it skips within one.
+ * `greatest` keeps the last condition out of it. */
+static status start_window(parquet_reader *self, error *err)
+{
+    const double rows = (double)(self->row - self->window_start);
+    const int64_t fitting = (int64_t)(rows * WINDOW_BYTES / (double)MAX(self->window_bytes, 1));
+    self->window_start = self->row;
+    self->window_end = self->row + MAX(fitting, SMALLEST_WINDOW);
+    self->window_bytes = 0;
+    long long group_start = 0;
+    if (self->row > 0)
+        TRY(find_group_start(self, &group_start, err));
+    buffer query = {0};
+    buffer_format(&query,
+                  "SELECT %s FROM read_parquet(" SQL_FILE ", file_row_number = true) "
+                  "WHERE file_row_number >= %lld AND file_row_number < %lld "
+                  "AND greatest(file_row_number, 0) >= %lld",
+                  buffer_text(&self->columns), self->descriptor, group_start,
+                  (long long)self->window_end, (long long)self->window_start);
+    return run_query(self, &query, err);
 }
 
 static status next_row(row_reader *reader, raw_row *out, error *err)
@@ -239,6 +106,8 @@ static status next_row(row_reader *reader, raw_row *out, error *err)
     *out = (raw_row){.kind = ROW_END};
     while (!self->chunk || self->row_in_chunk == duck->data_chunk_get_size(self->chunk)) {
         duck->destroy_data_chunk(&self->chunk);
+        if (self->row == self->window_end)
+            TRY(start_window(self, err));
         self->chunk = duck->stream_fetch_chunk(self->result);
         self->row_in_chunk = 0;
         if (!self->chunk) {
@@ -246,17 +115,11 @@ static status next_row(row_reader *reader, raw_row *out, error *err)
             return problem ? duckdb_failed(problem, err) : OK;
         }
     }
-    self->row++;
-    json_t *row = json_object();
-    const status st = read_columns(self, row, err);
-    self->row_in_chunk++;
-    if (st != OK) {
-        json_decref(row);
-        return st;
-    }
-    *out = (raw_row){ROW_OBJECT, self->row, .object = row,
-                     .size = self->row_bytes + sizeof(json_t) * self->row_values};
-    return OK;
+    *out = (raw_row){.kind = ROW_OBJECT, .line = ++self->row};
+    const status st = parquet_read_row(duck, &self->result, self->chunk, self->row_in_chunk++,
+                                       &out->object, &out->size, err);
+    self->window_bytes += out->size;
+    return st == OK ? OK : error_context(err, st, "row %lld", (long long)self->row);
 }
 
 /* One thread keeps the rows in order with the least memory, and nothing is ever downloaded. */
@@ -290,6 +153,7 @@ static void close_parquet(row_reader *reader)
     duck->close(&self->database);
     if (self->descriptor >= 0)
         close(self->descriptor);
+    buffer_free(&self->columns);
     free(self);
 }
 
@@ -309,5 +173,8 @@ status parquet_reader_open(const char *path, const dataset_settings *entry, row_
     if (self->descriptor < 0)
         return error_set(err, ERR_IO, "it cannot be opened: %s", strerror(errno));
     TRY(open_database(self, err));
-    return start_stream(self, err);
+    buffer query = {0};
+    buffer_format(&query, "SELECT * FROM read_parquet(" SQL_FILE ") LIMIT 0", self->descriptor);
+    TRY(run_query(self, &query, err));
+    return parquet_cast_columns(&self->duck, &self->result, &self->columns, err);
 }

@@ -119,6 +119,20 @@ static void tokens_spill_to_a_file(void **state)
     unsetenv("TMPDIR");
 }
 
+static void parquet_is_never_held_whole(void **state)
+{
+    (void)state;
+    const status st = prepare(NULL, .path = FIXTURES "/data/swelling.parquet");
+    skip_without_parquet(st);
+    assert_ok(st);
+    assert_int_equal(dataset_counts(prepared, SET_TRAIN).examples, 60000);
+    for (int i = 0; i < 60000; i++) {
+        token_example example;
+        assert_ok(dataset_example(prepared, SET_TRAIN, i, &example, &test_error));
+        assert_int_equal(example.input_ids[0], 'a' + i % 7);
+    }
+}
+
 static int set_caps(void **state)
 {
     (void)state;
@@ -139,6 +153,7 @@ int main(void)
         cmocka_unit_test(turns_past_the_length_limit_are_not_rendered),
         cmocka_unit_test(a_template_that_never_ends_stops_the_first_row),
         cmocka_unit_test(tokens_spill_to_a_file),
+        cmocka_unit_test(parquet_is_never_held_whole),
     };
     return cmocka_run_group_tests(tests, set_caps, NULL);
 }
