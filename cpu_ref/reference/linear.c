@@ -33,11 +33,12 @@ static void add_lora_up(const reference *self, const lora_group *lora, const dou
 void reference_linear(const reference *self, const linear_op *o)
 {
     const int in = o->x.cols, out = o->y.cols;
-    const double *bias = row_of(self, o->bias, 0);
+    const double *bias = optional_row(self, o->bias, 0);
     for (int col = 0; col < out; col++) {
         weight_decode_row(&self->weights[o->weight], col, self->weight_row);
         for (int row = 0; row < o->x.rows; row++) {
-            const double *x = row_of(self, o->x, row), *residual = row_of(self, o->residual, row);
+            const double *x = row_of(self, o->x, row),
+                         *residual = optional_row(self, o->residual, row);
             double sum = 0;
 #pragma omp simd reduction(+ : sum)
             for (int i = 0; i < in; i++)
@@ -47,8 +48,9 @@ void reference_linear(const reference *self, const linear_op *o)
         }
     }
     for (int row = 0; row < o->x.rows; row++) {
-        double *y = row_of(self, o->y, row), *gated = row_of(self, o->gated, row);
-        add_lora_up(self, &o->lora, row_of(self, o->t, row), y);
+        double *y = row_of(self, o->y, row), *gated = optional_row(self, o->gated, row);
+        if (o->lora.count > 0)
+            add_lora_up(self, &o->lora, row_of(self, o->t, row), y);
         for (int i = 0; gated && i < out / 2; i++)
             gated[i] = y[i] * sigmoid(y[i]) * y[out / 2 + i];
     }

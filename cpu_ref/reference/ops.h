@@ -11,11 +11,15 @@ typedef struct {
     arena pool;
 } reference;
 
-/* A row of a float view, or NULL for an absent view. */
 static inline double *row_of(const reference *self, view v, int row)
 {
-    double *first = host_address(&self->host, v);
-    return first ? first + (size_t)row * v.stride : NULL;
+    return (double *)host_first(&self->host, v) + (size_t)row * v.stride;
+}
+
+/* NULL for an absent view. */
+static inline double *optional_row(const reference *self, view v, int row)
+{
+    return view_present(v) ? row_of(self, v, row) : NULL;
 }
 
 static inline const int32_t *integers_of(const reference *self, view v, int row)

@@ -41,7 +41,7 @@ void reference_rmsnorm_backward(const reference *self, const rmsnorm_backward_op
 {
     for (int row = 0; row < o->x.rows; row++)
         normalize_backward(row_of(self, o->x, row), row_of(self, o->gain, 0), o->x.cols, o->epsilon,
-                           row_of(self, o->dy, row), row_of(self, o->residual, row),
+                           row_of(self, o->dy, row), optional_row(self, o->residual, row),
                            row_of(self, o->dx, row));
     if (view_present(o->dx_operand))
         reference_gather(self, &(gather_op){.x = o->dx, .y = o->dx_operand});
@@ -64,7 +64,7 @@ void reference_rope(const reference *self, const rope_op *o)
     const int size = o->heads.size;
     for (int row = 0; row < o->x.rows; row++) {
         for (int col = 0; col < o->x.cols; col += size) {
-            const double *gain = row_of(self, o->gains, col / size >= o->heads.query_heads);
+            const double *gain = optional_row(self, o->gains, col / size >= o->heads.query_heads);
             double *y = row_of(self, o->y, row) + col;
             memmove(y, row_of(self, o->x, row) + col, (size_t)size * sizeof *y);
             if (gain)
@@ -79,7 +79,7 @@ void reference_rope_backward(const reference *self, const rope_backward_op *o)
     const int size = o->heads.size;
     for (int row = 0; row < o->gradient.rows; row++) {
         for (int col = 0; col < o->gradient.cols; col += size) {
-            const double *gain = row_of(self, o->gains, col / size >= o->heads.query_heads);
+            const double *gain = optional_row(self, o->gains, col / size >= o->heads.query_heads);
             double *gradient = row_of(self, o->gradient, row) + col;
             rotate(gradient, row_of(self, o->rotation, row), size, -1);
             if (gain)

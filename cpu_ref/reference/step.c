@@ -29,7 +29,7 @@ void reference_cross_entropy(const reference *self, const cross_entropy_op *o)
         }
         *row_of(self, o->losses, row) = loss;
 
-        double *dlogits = row_of(self, o->dlogits, row);
+        double *dlogits = optional_row(self, o->dlogits, row);
         if (!dlogits)
             continue;
         for (int i = 0; i < o->logits.cols; i++)
@@ -58,7 +58,7 @@ void reference_update(const reference *self, const update_op *o)
 
     const double *gradient = row_of(self, o->gradient, 0);
     double *parameters = row_of(self, o->parameters, 0);
-    double *m = row_of(self, o->m, 0), *v = row_of(self, o->v, 0);
+    double *m = optional_row(self, o->m, 0), *v = optional_row(self, o->v, 0);
     for (size_t i = 0; i < view_extent(o->gradient); i++) {
         const double g = clip * gradient[i];
         double direction = g;

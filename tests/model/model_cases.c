@@ -93,8 +93,8 @@ void check_logits_against_peft(const backend_under_test *tested)
         const size_t vocabulary = f->shape.vocabulary, count = example->length * vocabulary;
         const pass_plan plan = {.pass_rows = 16, .head_rows = 16, .cache_slots = example->length};
         model *net;
-        assert_ok(model_open(&f->problem.spec, &plan, tested->open(tested->context), &net,
-                             &test_error));
+        assert_ok(
+            model_open(&f->problem.spec, &plan, tested->open(tested->context), &net, &test_error));
         assert_ok(model_write_adapter(net, STATE_VALUES, &f->adapter, 0, &test_error));
 
         float *logits = arena_alloc(&f->pool, count, sizeof *logits);

@@ -44,11 +44,13 @@ model_fixture *fixture_open(int index)
     const store_options options = {.folder = folder, .quantize = index != 1};
     assert_ok(architecture_read(folder, &self->shape, &test_error));
     assert_ok(weight_store_open(&self->shape, &options, &self->weights, &test_error));
-    assert_ok(peft_read(arena_format(&self->pool, "%s/adapter", folder), &self->adapter, &test_error));
+    assert_ok(
+        peft_read(arena_format(&self->pool, "%s/adapter", folder), &self->adapter, &test_error));
     assert_ok(safetensors_open(arena_format(&self->pool, "%s/expected.safetensors", folder),
                                &self->expected, &test_error));
 
-    const int32_t *ids = expected_bytes(self, "input_ids"), *labels = expected_bytes(self, "labels");
+    const int32_t *ids = expected_bytes(self, "input_ids"),
+                  *labels = expected_bytes(self, "labels");
     const int32_t *lengths = expected_bytes(self, "lengths");
     const size_t stride = safetensors_find(self->expected, "input_ids")->shape[1];
     for (size_t i = 0; i < FIXTURE_EXAMPLES; i++)

@@ -21,7 +21,8 @@ static void gradients_match_central_differences(void **state)
         fixture_use_examples(f, 2, 8, true);
 
         worst_tensor worst;
-        assert_ok(gradient_check_differences(&f->problem, open_reference(NULL), &worst, &test_error));
+        assert_ok(
+            gradient_check_differences(&f->problem, open_reference(NULL), &worst, &test_error));
         assert_near(worst.error, 0, BOUND_DIFFERENCES);
         peft_free(&adapter);
         fixture_close(f);

@@ -38,7 +38,7 @@ static json_t *find_tool_calls(text_part text)
     const size_t flags = JSON_DISABLE_EOF_CHECK | JSON_DECODE_INT_AS_REAL;
     json_t *calls = json_array();
     for (size_t at = 0; at < text.length; at++) {
-        json_error_t parsed;
+        json_error_t parsed = {0};
         json_t *object = text.start[at] == '{'
                              ? json_loadb(text.start + at, text.length - at, flags, &parsed)
                              : NULL;

@@ -19,13 +19,17 @@ status host_measure(const program *code, memory_use *out, error *err);
 status host_prepare(host_backend *self, const program *code, error *err);
 void host_release(host_backend *self);
 
-/* The view's first element, or NULL for an absent view. */
-static inline void *host_address(const host_backend *self, view v)
+/* The first element of a view that is present. */
+static inline void *host_first(const host_backend *self, view v)
 {
-    if (!view_present(v))
-        return NULL;
     const tensor_place place = self->layout.places[v.tensor];
     return self->blocks[place.block] + place.offset + v.offset * element_bytes(v.type);
+}
+
+/* The same, or NULL for an absent view. */
+static inline void *host_address(const host_backend *self, view v)
+{
+    return view_present(v) ? host_first(self, v) : NULL;
 }
 
 /* Ready for a backend_calls table. host_profile times each op through the table's `run`. */
