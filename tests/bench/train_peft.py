@@ -26,6 +26,11 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--dtype", choices=DTYPES, default="f32", help="of the frozen weights")
     parser.add_argument("--compile", action="store_true", help="use torch.compile")
+    parser.add_argument(
+        "--compile-layers",
+        action="store_true",
+        help="use torch.compile on each layer and the loss, which compiles far sooner",
+    )
     parser.add_argument("--checkpointing", action="store_true", help="recompute activations")
     parser.add_argument("--rank", type=int, default=16)
     parser.add_argument("--targets", default="q_proj,v_proj", help="a list, or all-linear")
@@ -57,7 +62,12 @@ def load_model(args: argparse.Namespace) -> torch.nn.Module:
         lora_dropout=args.dropout,
         target_modules=args.targets if args.targets == "all-linear" else args.targets.split(","),
     )
-    return peft.get_peft_model(base.to(args.device), adapter).train()
+    model = peft.get_peft_model(base.to(args.device), adapter).train()
+    if args.compile_layers:
+        for module in (*base.model.layers, base.model.norm):
+            module.compile(dynamic=False)
+        base.loss_function = torch.compile(base.loss_function, dynamic=False)
+    return model
 
 
 def time_steps(model: torch.nn.Module, args: argparse.Namespace) -> dict[str, float]:

@@ -85,7 +85,7 @@ static void growth_is_stopped(void **state)
         {"64 MiB of text", "{% set s = 'a' %}", "{% set s = s ~ s %}", .repeats = 99},
         {"512 MiB of memory", "{% set s = [1] %}", "{% set s = s + s %}", .repeats = 99},
         {"over 100000 items", .before = "{{ range(2 ** 62) }}"},
-        {"over 1 MiB long", .opening = "a", .repeats = MIB + 1},
+        {"over 1048576 bytes long", .opening = "a", .repeats = MIB + 1},
     };
     assert_all_refused(cases, COUNT_OF(cases));
 }

@@ -132,6 +132,18 @@ static void folders_give_the_template_that_transformers_picks(void **state)
     assert_renders(with_tools, "second file");
 }
 
+static void the_models_named_tokens_are_variables(void **state)
+{
+    (void)state;
+    scratch_file("named/chat_template.jinja",
+                 "{{ [eot_token, image_token, add_bos_token, padding_side]|join('|') }}");
+    scratch_file("named/tokenizer_config.json",
+                 "{\"eot_token\": \"<eot>\", \"add_bos_token\": true, \"padding_side\": \"left\","
+                 "\"extra_special_tokens\": {\"image_token\": \"<image>\"}}");
+    assert_ok(open_folder(scratch_path("named")));
+    assert_renders((chat_request){0}, "<eot>|<image>||");
+}
+
 static void errors_name_the_line_and_the_cause(void **state)
 {
     (void)state;
@@ -183,6 +195,7 @@ int main(void)
         cmocka_unit_test(requests_choose_messages_and_variables),
         cmocka_unit_test(generation_blocks_give_byte_spans),
         cmocka_unit_test(folders_give_the_template_that_transformers_picks),
+        cmocka_unit_test(the_models_named_tokens_are_variables),
         cmocka_unit_test(errors_name_the_line_and_the_cause),
         cmocka_unit_test(corpus_templates_render),
     };

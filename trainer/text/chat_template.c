@@ -100,24 +100,45 @@ static status compile_entry(const char *folder, const json_t *entry, chat_templa
                                  json_string_length(for_tools), &(*out)->for_tools, err);
 }
 
-static status open_templates(const char *folder, chat_template **out, error *err)
+static status open_templates(const char *folder, const json_t *config, chat_template **out,
+                             error *err)
 {
     TRY(compile_file(folder, "chat_template.jinja", out, err));
     if (*out)
         return compile_file(folder, "additional_chat_templates/tool_use.jinja", &(*out)->for_tools,
                             err);
-    json_t *config;
-    TRY(read_optional_json(folder, "tokenizer_config.json", &config, err));
     const json_t *entry = json_member(config, "chat_template");
-    const status st = entry ? compile_entry(folder, entry, out, err) : OK;
-    json_decref(config);
-    return st;
+    return entry ? compile_entry(folder, entry, out, err) : OK;
+}
+
+/* A model's further named tokens, such as image_token, are variables too. */
+static status define_tokens(chat_template *self, json_t *names, error *err)
+{
+    for (void *at = json_object_iter(names); at; at = json_object_iter_next(names, at)) {
+        const char *name = json_object_iter_key(at), *suffix = strrchr(name, '_');
+        const char *text = configured_token_text(json_object_iter_value(at));
+        const json_t *index = json_member(self->program.name_indices, name);
+        if (!text || !index || !suffix || strcmp(suffix, "_token") != 0)
+            continue;
+        if (!(text = arena_copy_text(&self->pool, text, strlen(text))))
+            return error_memory(err, "compiling the chat template");
+        self->program.globals.items[json_integer_value(index)] = c_string_value(text);
+    }
+    return OK;
 }
 
 status chat_template_open(const char *folder, chat_template **out, error *err)
 {
     *out = NULL;
-    const status st = open_templates(folder, out, err);
+    json_t *config;
+    TRY(read_optional_json(folder, "tokenizer_config.json", &config, err));
+    json_t *tables[] = {config, json_member(config, "extra_special_tokens"),
+                        json_member(config, "model_specific_special_tokens")};
+    status st = open_templates(folder, config, out, err);
+    for (chat_template *each = *out; each; each = each->for_tools)
+        for (size_t i = 0; st == OK && i < COUNT_OF(tables); i++)
+            st = define_tokens(each, tables[i], err);
+    json_decref(config);
     if (st != OK) {
         chat_template_free(*out);
         *out = NULL;

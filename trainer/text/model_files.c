@@ -10,3 +10,8 @@ status read_optional_json(const char *folder, const char *name, json_t **out, er
     TRY(path_format(&path, err, "%s/%s", folder, name));
     return path_is_file(path.text) ? json_read_object(path.text, out, err) : OK;
 }
+
+const char *configured_token_text(const json_t *token)
+{
+    return json_string_value(json_is_object(token) ? json_member(token, "content") : token);
+}

@@ -162,8 +162,7 @@ static const char *configured_name(const loader *load, special_role role)
     const json_t *current = json_object_get(load->config, special_role_key(role));
     const json_t *legacy = json_member(load->legacy_names, special_role_key(role));
     const bool is_old_layout = !json_member(load->config, "added_tokens_decoder");
-    const json_t *name = !current || (legacy && is_old_layout) ? legacy : current;
-    return json_string_value(json_is_object(name) ? json_member(name, "content") : name);
+    return configured_token_text(!current || (legacy && is_old_layout) ? legacy : current);
 }
 
 static status assign_role(loader *load, special_role role, const char *override, error *err)

@@ -160,7 +160,7 @@ static void lex_code(lexer *self, bool is_block)
 static const char *clean_source(runtime *rt, value source)
 {
     if (source.length > JINJA_MAX_SOURCE_BYTES)
-        jinja_fail(rt, "the template is over %zu MiB long", JINJA_MAX_SOURCE_BYTES / MIB);
+        jinja_fail(rt, "the template is over %zu bytes long", JINJA_MAX_SOURCE_BYTES);
     else if (utf8_valid_length(source.text, source.length) < source.length ||
              memchr(source.text, '\0', source.length))
         jinja_fail(rt, "the template is not UTF-8 text; save it as UTF-8");

@@ -74,7 +74,7 @@ static value title_filter(runtime *rt, const invocation *in)
         utf8_next(text.text, &second);
         for (bool ended = false; !ended && at < text.length;) {
             const int32_t code = utf8_next(text.text, &at);
-            ended = python_is_space(code) || (code < 0x80 && memchr("-({[<", code, 5));
+            ended = python_is_space(code) || (code > 0 && code < 0x80 && strchr("-({[<", code));
         }
         string_append(rt, &out, string_in_case(rt, substring(text, start, second), CASE_UPPER));
         string_append(rt, &out, string_in_case(rt, substring(text, second, at), CASE_LOWER));
