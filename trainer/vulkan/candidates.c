@@ -59,7 +59,8 @@ static const recipe attention_recipes[] = {
     {COOPMAT, {0, 32, 0}, 8, 1, false},
     {COOPMAT, {0, 32, 0}, 4, 2, false},
     {COOPMAT, {0, 64, 64}, 4, 2, false}, /* large heads go in slices */
-    {COOPMAT, {0, 64, 64}, 2, 4, true},
+    {COOPMAT, {0, 64, 64}, 2, 4, false},
+    {COOPMAT, {0, 32, 32}, 2, 4, true},
     {PLAIN, {0, 32, 32}, 16, 8, true},
     {PLAIN, {0, 64, 64}, 8, 16, false},
     {PLAIN, {0, 32, 32}, 8, 8, false},
@@ -67,6 +68,7 @@ static const recipe attention_recipes[] = {
 };
 
 enum {
+    PLAIN_RIVALS = 2, /* enough to show up matrix units that are slow, or wrong */
     QUAD_BYTES = 16,
     SMALL_SHARED_BYTES = 128, /* NF4's table, and some flags */
     SUM_REGISTER_LIMIT = 128  /* for an invocation, of the 256 that GPUs have at most */
@@ -112,10 +114,18 @@ static bool stage_fits(const gpu_target *target, int quads, int other_bytes)
            target->traits->shared_bytes;
 }
 
-/* These two complete a candidate, and say whether the device can run it. */
+static bool teams_share_tile(const candidate *c)
+{
+    return c->tile.m % (c->team_rows * c->fragment.m) == 0 &&
+           c->tile.n % (c->team_cols * c->fragment.n) == 0 && c->tile.k % c->fragment.k == 0;
+}
+
+/* These three complete a candidate, and say whether the device can run it. */
 static bool fit_product(const gpu_target *target, const problem *task, candidate *c)
 {
     const product_shape tile = c->tile;
+    if (!teams_share_tile(c))
+        return false;
     const bool left_along_k = task->kind != OP_LORA_GRADIENT;
     const bool right_along_k = left_along_k && task->mode == MODE_FORWARD;
     const int slice =
@@ -137,6 +147,8 @@ static bool fit_attention(const gpu_target *target, const problem *task, candida
     tile->m = c->team_rows * c->fragment.m;
     if (resident)
         tile->k = ROUND_UP(task->heads.size, MAX(frag_cols, c->fragment.k));
+    if (!teams_share_tile(c) || tile->k % frag_cols != 0)
+        return false;
     const int own = staged_quads(c, tile->m, tile->k), other = staged_quads(c, tile->n, tile->k);
     const int weights = staged_quads(c, tile->m, tile->n);
     c->buffers = resident ? 2 : 1;
@@ -172,11 +184,8 @@ static bool fit_block(const gpu_target *target, const problem *task, candidate *
         side = unit.n * (c->buffers = task->mode == MODE_FORWARD && task->gated ? 2 : 1);
 
     const bool sums_parts = task->divided && task->kind != OP_LINEAR;
-    const size_t staged = sizeof(uint16_t) * (size_t)tile->k *
-                          (size_t)(problem_is_attention(task) ? tile->n : tile->m + tile->n);
     return !sums_parts && !task->dropout && tile->m % unit.m == 0 && tile->n % side == 0 &&
-           tile->k % unit.k == 0 && MAX(tile->n, tile->k) <= traits->block_dimension_limit &&
-           staged <= traits->shared_bytes;
+           tile->k % unit.k == 0 && MAX(tile->n, tile->k) <= traits->block_dimension_limit;
 }
 
 static bool registers_suffice(const gpu_target *target, const problem *task, const candidate *c)
@@ -250,8 +259,12 @@ int candidates_list(const gpu_target *target, const problem *task, candidate out
 {
     int count = 0;
     for (vulkan_tier tier = target->tier; tier >= PLAIN && (count == 0 || target->lower_tiers);
-         tier--)
+         tier--) {
+        const int above = count;
         count = add_tier(target, task, tier, out, count);
+        if (tier == PLAIN && above > 0)
+            count = MIN(count, above + PLAIN_RIVALS);
+    }
     return count;
 }
 

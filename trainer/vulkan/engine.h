@@ -7,14 +7,14 @@
 typedef enum {
     TUNE_AS_SUITS, /* check and time, but only check on a software device */
     TUNE_BY_TIME,  /* check and time on any device */
-    TUNE_NOT,      /* take the candidate that the settings name, unchecked */
+    TUNE_NOT,      /* take the first candidate, unchecked, and split depths as on a GPU */
 } tuning_mode;
 
 /* Zeros after the options give what users get. */
 typedef struct {
     vulkan_options options;
     tuning_mode tuning;
-    int candidate;        /* for TUNE_NOT: an index, which wraps around */
+    bool decodes;         /* for TUNE_NOT: decode NF4 first, where the tier can */
     bool rehearses;       /* see gpu_target */
     size_t binding_bytes; /* a lower limit than the device's, so that small tensors exceed it */
     double batch_seconds; /* see queue */

@@ -100,9 +100,6 @@ static void read_blocks(VkInstance instance, gpu_traits *self)
                                        .pNext = &limits};
     vkGetPhysicalDeviceProperties2(self->handle, &all);
     self->block_dimension_limit = (int)limits.cooperativeMatrixFlexibleDimensionsMaxDimension;
-    self->block_shared_bytes =
-        self->shared_bytes -
-        MIN(self->shared_bytes, limits.cooperativeMatrixWorkgroupScopeReservedSharedMemory);
 
     self->can_rehearse = has.cooperativeMatrixFlexibleDimensions &&
                          has.cooperativeMatrixReductions && has.cooperativeMatrixConversions &&

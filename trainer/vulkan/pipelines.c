@@ -46,13 +46,18 @@ static VkResult create_pipeline(gpu *device, const pipeline_key *key, VkShaderMo
     return vkCreateComputePipelines(device->handle, VK_NULL_HANDLE, 1, &request, NULL, out);
 }
 
+const shader_binary *shader_binary_for(const pipeline_key *key)
+{
+    for (const shader_binary *binary = shader_binaries; binary->kernel; binary++)
+        if (binary->variant == key->variant && strcmp(binary->kernel, key->kernel) == 0)
+            return binary;
+    return NULL;
+}
+
 static status compile(gpu *device, const pipeline_key *key, VkPipeline *out, error *err)
 {
-    const shader_binary *binary = shader_binaries;
-    while (binary->kernel &&
-           (binary->variant != key->variant || strcmp(binary->kernel, key->kernel) != 0))
-        binary++;
-    if (!binary->kernel)
+    const shader_binary *binary = shader_binary_for(key);
+    if (!binary)
         return error_set(err, ERR_INTERNAL, "this build lacks variant %d of the kernel %s",
                          (int)key->variant, key->kernel);
     const VkShaderModuleCreateInfo source = {VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO,

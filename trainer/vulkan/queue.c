@@ -148,11 +148,11 @@ static VkCommandBuffer begin_command(queue *self, const gpu_range *ranges, int c
 
     bool depends = self->pending_count + count > PENDING_LIMIT;
     for (int i = 0; i < count && !depends; i++)
-        depends = ranges[i].buffer && conflicts(self, ranges[i], written >> i & 1);
+        depends = ranges[i].bytes > 0 && conflicts(self, ranges[i], written >> i & 1);
     if (depends)
         barrier(self, false);
     for (int i = 0; i < count; i++)
-        if (ranges[i].buffer)
+        if (ranges[i].bytes > 0)
             self->pending[self->pending_count++] = (pending_access){ranges[i], written >> i & 1};
     return current_commands(self);
 }
@@ -174,7 +174,7 @@ static void dispatch(queue *self, const launch *work, VkPipeline pipeline, size_
     VkDescriptorBufferInfo buffers[BINDING_COUNT];
     VkWriteDescriptorSet writes[BINDING_COUNT];
     for (uint32_t i = 0; i < BINDING_COUNT; i++) {
-        const gpu_range range = work->ranges[i].buffer ? work->ranges[i] : work->ranges[spare];
+        const gpu_range range = work->ranges[i].bytes > 0 ? work->ranges[i] : work->ranges[spare];
         buffers[i] = (VkDescriptorBufferInfo){range.buffer->handle, range.offset, range.bytes};
         writes[i] = (VkWriteDescriptorSet){
             VK_STRUCTURE_TYPE_WRITE_DESCRIPTOR_SET, .dstBinding = i, .descriptorCount = 1,
@@ -198,6 +198,13 @@ static void dispatch(queue *self, const launch *work, VkPipeline pipeline, size_
 void queue_launch(queue *self, const launch *work)
 {
     VkPipeline pipeline = VK_NULL_HANDLE;
+    for (int i = 0; i < BINDING_COUNT && self->pool && self->failure == OK; i++)
+        if (work->ranges[i].bytes > self->device->traits.binding_bytes)
+            self->failure =
+                error_set(&self->cause, ERR_UNSUPPORTED,
+                          "the Vulkan device %s cannot bind all that the kernel %s needs at once; "
+                          "lower lora_r or sequence_len",
+                          self->device->traits.info.name, work->key.kernel);
     if (self->keys)
         pipelines_list(self->keys, &work->key);
     if (self->pool && self->failure == OK)

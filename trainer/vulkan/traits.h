@@ -35,7 +35,6 @@ typedef struct {
     bool has_budget, is_portability_subset, has_statistics;
 
     matrix_shapes f16, bf16;
-    size_t block_shared_bytes; /* what workgroup-scope matrices leave of shared memory */
     int block_dimension_limit;
     bool can_rehearse; /* whether the coopmat2 kernels can run with subgroup scope */
 } gpu_traits;

@@ -9,15 +9,16 @@
 #include <inttypes.h>
 #include <math.h>
 
-#define BUDGET_SECONDS 5.0   /* of timing, for all problems; compiling and checking come on top */
-#define TRIAL_SECONDS 0.25   /* for one run, by the pessimistic estimate */
+#define BUDGET_SECONDS 6.0   /* of timing, for all problems; compiling and checking come on top */
+#define TRIAL_SECONDS 0.008  /* one run takes more rows until it lasts this long, or has them all \
+                              */
 #define WARM_UP_SECONDS 0.1  /* lets the clocks rise */
 #define WORTHWHILE_GAIN 0.98 /* a candidate must beat an earlier, likelier one by more than noise \
                               */
 
 enum {
     TIMED_RUNS = 3,
-    LEAST_TRIAL_ROWS = 128,
+    FIRST_TRIAL_ROWS = 128,
     ATTENTION_TRIAL_ROWS = 2048, /* as one example */
     WARM_UP_LIMIT = 1000
 };
@@ -27,9 +28,9 @@ static const double error_bounds[] = {
 
 typedef struct {
     engine *owner;
-    bool times;
-    double seconds_each; /* the budget of one problem */
-    bool warm;
+    bool times, warm;
+    double seconds_left;
+    int problems_left;
 } tuning;
 
 /* One problem's search. */
@@ -38,32 +39,13 @@ typedef struct {
     choice *chosen;
     probe *check;
     int rows;
-    double flops; /* of one run */
     choice best;
-    double best_seconds, spent_seconds;
+    double best_seconds, spent_seconds, allowed_seconds;
 } search;
 
 static op_range op_of(const choice *c)
 {
     return (op_range){c->first_op, c->first_op + 1};
-}
-
-/* Halves the rows until a slow device would run them in good time. */
-static void choose_rows(search *s)
-{
-    s->rows = op_rows(&s->owner->code->ops[s->chosen->first_op]);
-    if (problem_is_attention(&s->chosen->task))
-        s->rows = MIN(s->rows, ATTENTION_TRIAL_ROWS);
-    for (;; s->rows /= 2) {
-        queue counter = {.device = s->owner->device};
-        recorder r = engine_recorder(s->owner);
-        r.commands = &counter;
-        r.row_limit = s->rows;
-        record_ops(&r, op_of(s->chosen));
-        s->flops = counter.counters.flops;
-        if (counter.recorded_seconds <= TRIAL_SECONDS || s->rows < 2 * LEAST_TRIAL_ROWS)
-            return;
-    }
 }
 
 static void write_one_example(search *s)
@@ -80,12 +62,15 @@ static void write_one_example(search *s)
                  layout_range(&s->owner->memory, view_rows(spans, 0, s->rows)));
 }
 
-/* The least of a few runs of the present choice, by the device's clock. */
+/* The least of a few runs of the present choice, by the device's clock. Notes its rate. */
 static double time_choice(search *s)
 {
     queue *commands = &s->owner->commands;
+    const double flops_before = commands->counters.flops;
     recorder r = engine_recorder(s->owner);
     r.row_limit = s->rows;
+    if (problem_is_attention(&s->chosen->task))
+        write_one_example(s);
     queue_timestamp(commands, 0);
     for (int i = 0; i < TIMED_RUNS; i++) {
         record_ops(&r, op_of(s->chosen));
@@ -97,22 +82,35 @@ static double time_choice(search *s)
         least = fmin(least, seconds[i]);
         s->spent_seconds += seconds[i];
     }
+    if (least > 0)
+        s->chosen->flops_rate = (commands->counters.flops - flops_before) / TIMED_RUNS / least;
     return least;
+}
+
+/* Finds how many rows this device has time for: the more, the more like the real work. */
+static void calibrate(tuning *t, search *s)
+{
+    int most = op_rows(&s->owner->code->ops[s->chosen->first_op]);
+    if (problem_is_attention(&s->chosen->task))
+        most = MIN(most, ATTENTION_TRIAL_ROWS);
+    s->rows = MIN(FIRST_TRIAL_ROWS, most);
+    for (int i = 0; !t->warm && i < WARM_UP_LIMIT && s->spent_seconds < WARM_UP_SECONDS; i++)
+        time_choice(s);
+    t->warm = true;
+    while (s->rows < most && time_choice(s) < TRIAL_SECONDS)
+        s->rows = MIN(2 * s->rows, most);
+    s->spent_seconds = 0;
 }
 
 static void compete(tuning *t, search *s)
 {
-    for (int i = 0; !t->warm && i < WARM_UP_LIMIT && s->spent_seconds < WARM_UP_SECONDS; i++)
-        time_choice(s);
-    if (!t->warm)
-        s->spent_seconds = 0;
-    t->warm = true;
+    if (t->times && !s->best.settled)
+        calibrate(t, s);
     const double seconds = t->times ? time_choice(s) : 0;
     if (s->best.settled && seconds >= s->best_seconds * WORTHWHILE_GAIN)
         return;
     s->best = *s->chosen;
     s->best.settled = true;
-    s->best.flops_rate = seconds > 0 ? s->flops / seconds : 0;
     s->best_seconds = seconds;
 }
 
@@ -144,7 +142,7 @@ static status try_candidates(tuning *t, search *s, error *err)
     vulkan_tier tried_tier = VULKAN_TIER_AUTO;
     for (int i = 0; i < count && (t->times || !s->best.settled); i++) {
         /* Each tier gets a try whatever the time, since some matrix units are only emulated. */
-        if (s->spent_seconds > t->seconds_each && candidates[i].tier == tried_tier)
+        if (s->spent_seconds > s->allowed_seconds && candidates[i].tier == tried_tier)
             continue;
         bool passed;
         s->chosen->kernel = candidates[i];
@@ -170,7 +168,7 @@ static void try_fills(tuning *t, search *s)
         s->best.kernel.tier == VULKAN_TIER_COOPMAT2)
         return;
     *s->chosen = s->best;
-    for (size_t i = 0; i < COUNT_OF(fills) && s->spent_seconds < 2 * t->seconds_each; i++) {
+    for (size_t i = 0; i < COUNT_OF(fills) && s->spent_seconds < 2 * s->allowed_seconds; i++) {
         s->chosen->fill = fills[i];
         compete(t, s);
     }
@@ -178,10 +176,7 @@ static void try_fills(tuning *t, search *s)
 
 static status settle(tuning *t, choice *c, error *err)
 {
-    search s = {.owner = t->owner, .chosen = c};
-    choose_rows(&s);
-    if (t->times && problem_is_attention(&c->task))
-        write_one_example(&s);
+    search s = {t->owner, c, .allowed_seconds = t->seconds_left / t->problems_left--};
     status st = probe_open(t->owner, &c->task, &s.check, err);
     if (st == OK)
         st = try_candidates(t, &s, err);
@@ -189,6 +184,7 @@ static status settle(tuning *t, choice *c, error *err)
     TRY(st);
     try_fills(t, &s);
     *c = s.best;
+    t->seconds_left -= fmin(s.spent_seconds, s.allowed_seconds);
     return queue_status(&t->owner->commands, err);
 }
 
@@ -213,10 +209,9 @@ static void compile_candidates(const tuning *t)
 static status settle_the_rest(engine *self, int open_count, error *err)
 {
     const gpu_traits *traits = &self->device->traits;
-    tuning t = {self, .seconds_each = BUDGET_SECONDS / open_count};
+    tuning t = {self, .seconds_left = BUDGET_SECONDS, .problems_left = open_count};
     t.times = traits->timestamp_bits > 0 &&
               (traits->info.type != VULKAN_SOFTWARE || self->settings.tuning == TUNE_BY_TIME);
-    t.warm = !t.times;
     log_note("%s kernels for this device; the results are kept for later runs",
              t.times ? "Tuning" : "Checking");
     compile_candidates(&t);
@@ -253,12 +248,11 @@ static status write_cache(const engine *self, json_t *cache, error *err)
     return json_write_file(file.text, choices_write(&self->choices, cache) ? cache : NULL, err);
 }
 
-static void take_named_candidates(engine *self)
+static void take_first_candidates(engine *self)
 {
     for (choice *c = self->choices.list; c < self->choices.list + self->choices.count; c++) {
-        candidate candidates[CANDIDATE_LIMIT];
-        const int count = candidates_list(&self->target, &c->task, candidates);
-        c->kernel = candidates[self->settings.candidate % count];
+        c->kernel.decodes |=
+            self->settings.decodes && c->task.format == WEIGHT_NF4 && target_decodes(&self->target);
         c->fill = USUAL_FILL;
     }
 }
@@ -266,7 +260,7 @@ static void take_named_candidates(engine *self)
 status tuner_settle(engine *self, error *err)
 {
     if (self->settings.tuning == TUNE_NOT) {
-        take_named_candidates(self);
+        take_first_candidates(self);
         return OK;
     }
     json_t *cache = read_cache(self);

@@ -1,0 +1,27 @@
+add_library(vulkan_fixture STATIC kernel_inventory.c vulkan_fixture.c)
+target_link_libraries(vulkan_fixture PUBLIC model_cases vulkora_vulkan)
+
+find_path(VULKORA_LAYER_FOLDER VkLayer_khronos_validation.json
+          PATHS ${CMAKE_PREFIX_PATH} $ENV{VULKAN_SDK} PATH_SUFFIXES share/vulkan/explicit_layer.d
+          NO_DEFAULT_PATH DOC "Where the validation layer is, if not where the loader looks")
+get_filename_component(shader_tools ${VULKORA_GLSLC} DIRECTORY)
+find_program(VULKORA_SPIRV_VAL spirv-val HINTS ${shader_tools})
+find_program(VULKORA_SPIRV_OPT spirv-opt HINTS ${shader_tools})
+find_file(VULKORA_RADV_DRIVER NAMES radeon_icd.${CMAKE_SYSTEM_PROCESSOR}.json radeon_icd.json
+          PATHS /usr/share/vulkan/icd.d DOC "Mesa's AMD driver, which compiles without a card")
+foreach(name VULKORA_LAYER_FOLDER VULKORA_SPIRV_VAL VULKORA_SPIRV_OPT VULKORA_RADV_DRIVER)
+    if(${name})
+        target_compile_definitions(vulkan_fixture PUBLIC ${name}="${${name}}")
+    endif()
+endforeach()
+
+foreach(name backend candidates model ops spills spirv tuner)
+    vulkora_test(test_vulkan_${name} LINKS vulkan_fixture)
+endforeach()
+
+# lavapipe's subgroups are as wide as its vectors: 4, 8 by default, and 16.
+foreach(bits 128 512)
+    add_test(NAME test_vulkan_candidates_${bits} COMMAND test_vulkan_candidates)
+    set_tests_properties(test_vulkan_candidates_${bits} PROPERTIES
+                         ENVIRONMENT LP_NATIVE_VECTOR_WIDTH=${bits})
+endforeach()
