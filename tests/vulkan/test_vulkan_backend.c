@@ -83,7 +83,7 @@ static void test_a_pass_runs_what_was_counted(void **state)
     const vulkan_counters after = vulkan_read_counters(t.device);
 
     vulkan_counters counted = {0};
-    assert_ok(vulkan_count_ops(t.device, &g->code, g->train, &counted, &test_error));
+    assert_ok(vulkan_count_ops(t.device, &g->code, g->train, 0, &counted, &test_error));
     assert_int_equal(counted.dispatches, after.dispatches - before.dispatches);
     assert_int_equal(counted.barriers, after.barriers - before.barriers);
     assert_near(counted.flops, after.flops - before.flops, 1);

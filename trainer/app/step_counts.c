@@ -9,9 +9,9 @@ enum {
 
 static status count_ops(job *task, const graph *g, op_range ops, vulkan_counters *total, error *err)
 {
-    if (task->choice.kind == DEVICE_VULKAN)
-        return vulkan_count_ops(task->device, &g->code, ops, total, err);
     const int example_rows = dataset_counts(task->data, SET_TRAIN).longest;
+    if (task->choice.kind == DEVICE_VULKAN)
+        return vulkan_count_ops(task->device, &g->code, ops, example_rows, total, err);
     for (const op *each = g->code.ops + ops.first; each < g->code.ops + ops.end; each++) {
         const op_cost cost = op_cost_of(&g->code, each, example_rows);
         total->flops += cost.flops;

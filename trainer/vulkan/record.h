@@ -16,7 +16,8 @@ typedef struct {
     const layout *memory;
     const choice_table *choices;
     queue *commands;
-    int row_limit; /* for timing: ops work on at most this many rows; 0 for no limit */
+    int row_limit;    /* for timing: ops work on at most this many rows; 0 for no limit */
+    int example_rows; /* for counting: the longest example; 0 where a pass may be one */
 
     int op_index, rows; /* the op being recorded */
     double row_flops;   /* of its products, for each row */

@@ -33,7 +33,8 @@ static void record_visit(recorder *r, const attention_op *o, const attention_rol
 
     const double pairs =
         own.count * (other.first == own.first ? (own.count + 1) / 2.0 : other.count);
-    work.flops = 2.0 * roles->products * pairs * o->q.cols;
+    const double seen = r->example_rows > 0 ? MIN(1, (r->example_rows + 1.0) / (r->rows + 1)) : 1;
+    work.flops = 2.0 * roles->products * seen * pairs * o->q.cols;
     const attention_arguments arguments = {(word)own.first,
                                            (word)(own.first + own.count),
                                            (word)other.first,

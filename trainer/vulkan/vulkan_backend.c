@@ -61,31 +61,28 @@ vulkan_counters vulkan_read_counters(const backend *self)
     return counters;
 }
 
-static status count(recorder r, op_range ops, vulkan_counters *out, gpu *device, error *err)
-{
-    queue counter = {.device = device, .counters = *out};
-    r.commands = &counter;
-    record_ops(&r, ops);
-    *out = counter.counters;
-    return queue_status(&counter, err);
-}
-
-status vulkan_count_ops(backend *self, const program *code, op_range ops, vulkan_counters *out,
-                        error *err)
+status vulkan_count_ops(backend *self, const program *code, op_range ops, int example_rows,
+                        vulkan_counters *out, error *err)
 {
     engine *owner = (engine *)self;
-    if (code == owner->code)
-        return count(engine_recorder(owner), ops, out, owner->device, err);
-    layout memory;
+    queue counter = {.device = owner->device, .counters = *out};
+    recorder r = engine_recorder(owner);
+    r.commands = &counter;
+    r.example_rows = example_rows;
+    layout memory = {0};
     choice_table choices = {0};
-    status st = layout_plan(code, &owner->target, &memory, err);
+    status st = OK;
+    if (code != owner->code) {
+        r.code = code;
+        r.memory = &memory;
+        r.choices = &choices;
+        st = layout_plan(code, &owner->target, &memory, err);
+        if (st == OK)
+            st = choices_start(code, &owner->target, &memory, &choices, err);
+    }
     if (st == OK)
-        st = choices_start(code, &owner->target, &memory, &choices, err);
-    if (st == OK)
-        st = count(
-            (recorder){
-                .code = code, .target = &owner->target, .memory = &memory, .choices = &choices},
-            ops, out, owner->device, err);
+        record_ops(&r, ops);
+    *out = counter.counters;
     choices_free(&choices);
     layout_free(&memory, owner->device);
     return st;

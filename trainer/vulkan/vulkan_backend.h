@@ -76,9 +76,10 @@ typedef struct {
 vulkan_counters vulkan_read_counters(const backend *self);
 
 /* Adds to `out` what `run` would count for these ops of a valid program, but for submissions and
- * times. Needs no prepare and no device memory, so it works for a model of any size. */
-status vulkan_count_ops(backend *self, const program *code, op_range ops, vulkan_counters *out,
-                        error *err);
+ * times, and with attention's FLOPs for examples of `example_rows`. Needs no prepare and no device
+ * memory, so it works for a model of any size. */
+status vulkan_count_ops(backend *self, const program *code, op_range ops, int example_rows,
+                        vulkan_counters *out, error *err);
 
 typedef struct {
     double matrix_flops; /* a second, of bare multiply-adds: on matrix units if the tier has them */
