@@ -9,7 +9,8 @@ function(vulkora_kernel_set name)
                 lora_gradient.c matmul.c matrix.c multiply_bytes.c multiply_floats.c
                 multiply_pairs.c optimizer.c rowwise.c tiling.c
         LINKS vulkora_kernels)
-    target_compile_options(vulkora_kernels_${name} PRIVATE -fno-math-errno ${ARGN})
+    # Copying small structs as vectors stalls on the scalar stores that have just filled them.
+    target_compile_options(vulkora_kernels_${name} PRIVATE -fno-math-errno -fno-tree-slp-vectorize ${ARGN})
     target_link_libraries(vulkora_kernels PRIVATE vulkora_kernels_${name})
 endfunction()
 

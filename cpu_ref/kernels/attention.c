@@ -68,11 +68,13 @@ static void weigh_scores(query_tile *self, matrix scores)
 void queries_attend(query_tile *self, const key_tile *keys)
 {
     const matrix scores = across_queries(self, self->scores, keys->count);
-    multiply_floats(keys->keys, across_queries(self, self->queries, self->size), scores, false);
+    multiply_and_prefetch(keys->keys, across_queries(self, self->queries, self->size), scores,
+                          false, keys->next_keys);
     if (keys->masked)
         hide_scores(self, keys, scores);
     weigh_scores(self, scores);
-    multiply_floats(keys->values, scores, across_queries(self, self->sums, self->size), true);
+    multiply_and_prefetch(keys->values, scores, across_queries(self, self->sums, self->size), true,
+                          keys->next_values);
 }
 
 void queries_end(query_tile *self, matrix out)
@@ -114,11 +116,18 @@ static void attend_in_forest(worker *self, const attention_op *o, int head, span
         const visibility sees = forest_visibility(spans, rows, seen);
         if (sees == SEES_NONE)
             continue;
-        const matrix k = head_of(matrix_of(self, o->k), heads, kv_head, seen);
-        const matrix v = head_of(matrix_of(self, o->v), heads, kv_head, seen);
-        queries_attend(tile, &(key_tile){first, k.rows, by_rows(copy_to_scratch(k, tile->keys)),
-                                         by_cols(copy_to_scratch(v, tile->values)),
-                                         sees == SEES_SOME, spans});
+        const matrix all_k = matrix_of(self, o->k), all_v = matrix_of(self, o->v);
+        const matrix k = copy_to_scratch(head_of(all_k, heads, kv_head, seen), tile->keys);
+        const matrix v = copy_to_scratch(head_of(all_v, heads, kv_head, seen), tile->values);
+        key_tile keys = {first, k.rows, by_rows(k), by_cols(v), sees == SEES_SOME, .spans = spans};
+        if (seen.end < rows.end) {
+            const span next = {seen.end, MIN(seen.end + TILE, rows.end)};
+            keys.next_keys = head_of(all_k, heads, kv_head, next);
+            keys.next_values = head_of(all_v, heads, kv_head, next);
+        } else {
+            keys.next_values = head_of(matrix_of(self, o->out), heads, head, rows);
+        }
+        queries_attend(tile, &keys);
     }
     queries_end(tile, head_of(matrix_of(self, o->out), heads, head, rows));
     const matrix log_sum_exp = matrix_of(self, o->log_sum_exp);

@@ -29,6 +29,7 @@ typedef struct {
      * the queries whose own key is not below its end. */
     bool masked;
     index_table spans;
+    matrix next_keys, next_values; /* to prefetch; optional */
 } key_tile;
 
 #define queries_begin PER_SET(queries_begin)

@@ -71,10 +71,7 @@ static void prepare_queries(const worker *self, const attention_backward_op *o, 
     const matrix out = head_of(matrix_of(self, forward->out), forward->heads, head, rows);
     const matrix log_sum_exp = matrix_of(self, forward->log_sum_exp);
     for (int row = 0; row < out.rows; row++) {
-        vfloat dot = splat(0);
-        for (int col = 0; col < out.cols; col += LANES)
-            dot = multiply_add(matrix_load(out, row, col), matrix_load(block.dout, row, col), dot);
-        block.state->dots[row] = lane_sum(dot);
+        block.state->dots[row] = row_dot(out, block.dout, row);
         block.state->log_sums[row] = *matrix_at(log_sum_exp, rows.first + row, head) * LOG2_E;
     }
     atomic_store(&block.state->turn, first_key_tile(indices_of(self, forward->spans), tile));
@@ -112,18 +109,18 @@ INLINE void softmax_backward(const key_block *keys, const query_state *queries, 
 
 /* Adds to dk and dv. Returns the gradient of the scores, without their scale. */
 static matrix backward_tile(const key_block *keys, const query_block *queries, span rows,
-                            bool masked)
+                            bool masked, const query_block *next)
 {
     const matrix weights = {keys->scratch->weights, queries->q.rows, keys->k_across.cols, TILE};
     const matrix dscores = {keys->scratch->dscores, weights.rows, weights.cols, TILE};
     multiply_floats(by_rows(queries->q), keys->k_across, weights, false);
-    multiply_floats(by_rows(queries->dout), keys->v_across, dscores, false);
+    multiply_and_prefetch(by_rows(queries->dout), keys->v_across, dscores, false, queries->dq);
     if (masked)
         softmax_backward(keys, queries->state, rows, true);
     else
         softmax_backward(keys, queries->state, rows, false);
-    multiply_floats(by_cols(weights), queries->dout, keys->dv, true);
-    multiply_floats(by_cols(dscores), queries->q, keys->dk, true);
+    multiply_and_prefetch(by_cols(weights), queries->dout, keys->dv, true, next->q);
+    multiply_and_prefetch(by_cols(dscores), queries->q, keys->dk, true, next->dout);
     return dscores;
 }
 
@@ -160,16 +157,22 @@ static void visit_queries(const worker *self, const attention_backward_op *o, co
     const span rows = tile_span(tile, forward->q.rows);
     const query_block queries = block_of(self, forward, head, tile);
     const visibility sees = forest_visibility(indices_of(self, forward->spans), rows, keys->rows);
+    const int group = forward->heads.query_heads / forward->heads.kv_heads;
+    const query_block next = (head + 1) % group > 0
+                                 ? block_of(self, forward, head + 1, tile)
+                                 : block_of(self, forward, head + 1 - group, MAX(tile - 1, 0));
     matrix dscores = {0};
     if (sees != SEES_NONE)
-        dscores = backward_tile(keys, &queries, rows, sees == SEES_SOME);
+        dscores = backward_tile(keys, &queries, rows, sees == SEES_SOME, &next);
     team_wait_for(&queries.state->turn, keys->tile);
+    const bool is_last = tile == keys->tile; /* a query's own keys are its last */
+    const matrix dq = head_of(matrix_of(self, o->dq), forward->heads, head, rows);
     if (sees != SEES_NONE)
-        multiply_floats(by_rows(dscores), keys->k, queries.dq, true);
+        multiply_and_prefetch(by_rows(dscores), keys->k, queries.dq, true,
+                              is_last ? dq : (matrix){0});
     atomic_store_explicit(&queries.state->turn, keys->tile + 1, memory_order_release);
-    if (tile == keys->tile) /* a query's own keys are its last */
-        matrix_copy(queries.dq, forward->scale,
-                    head_of(matrix_of(self, o->dq), forward->heads, head, rows));
+    if (is_last)
+        matrix_copy(queries.dq, forward->scale, dq);
 }
 
 static void backward_keys(const worker *self, const attention_backward_op *o, int kv_head, int tile)

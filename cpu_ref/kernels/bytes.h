@@ -16,18 +16,12 @@ INLINE float peak_of(const float values[TILE])
     return lane_max(peak) + 0 * lane_sum(sum);
 }
 
-/* Returns the sum of the integers. */
-INLINE int32_t round_to_bytes(const float values[TILE], float scale, int8_t out[TILE])
+INLINE void round_to_bytes(const float values[TILE], float scale, int8_t out[TILE])
 {
     const float inverse = scale > 1e-30f ? 1 / scale : 0;
-    vfloat sum = splat(0);
     UNROLL
-    for (int k = 0; k < TILE; k += LANES) {
-        const vint rounded = to_int(load(values + k) * inverse);
-        store_i8(out + k, rounded);
-        sum += to_float(rounded);
-    }
-    return isfinite(scale) ? (int32_t)lane_sum(sum) : 0;
+    for (int k = 0; k < TILE; k += LANES)
+        store_i8(out + k, to_int(load(values + k) * inverse));
 }
 
 #endif

@@ -143,42 +143,64 @@ static void weigh_block(partial_result *result, int size, span seen, float scale
     result->peak = peak;
 }
 
-static void attend_lone_row(worker *self, const cached_attention_op *o, int row, int kv_head,
+/* sums += left times the block's rows from `first_row`, which are `cols` wide. */
+static void multiply_by_block(query_tile *scratch, matrix left, cache_block block, int first_row,
+                              int cols, cache_block next, matrix sums)
+{
+    if (block.is_f16 && cols % TILE == 0) {
+        multiply_f16(left, (const uint16_t *)block.data + (size_t)first_row * cols, next.data,
+                     sums);
+        return;
+    }
+    float *values = read_block(block, scratch->size, scratch->keys);
+    const matrix rows = dense(values + (size_t)first_row * cols, left.cols, cols);
+    multiply_floats(by_rows(left), copy_to_scratch(rows, scratch->values), sums, true);
+}
+
+/* For the query heads `group` of one KV head; there are at most TILE. */
+static void attend_lone_row(worker *self, const cached_attention_op *o, int row, span group,
                             int piece)
 {
     query_tile *scratch = self->local;
     const head_layout heads = o->heads;
-    const int group = heads.query_heads / heads.kv_heads, size = heads.size;
-    partial_result *results = partials_of(self, heads, row, piece) + (size_t)kv_head * group;
-    for (int i = 0; i < group; i++)
-        results[i] = (partial_result){.peak = -FLT_MAX};
+    const int kv_head = group.first / (heads.query_heads / heads.kv_heads);
+    const int count = group.end - group.first, size = scratch->size = heads.size;
+    partial_result *results = partials_of(self, heads, row, piece) + group.first;
+    const matrix sums = {results->sums, count, ROUND_UP(size, LANES),
+                         sizeof *results / sizeof(float)};
+    for (int i = 0; i < count; i++) {
+        results[i].peak = -FLT_MAX;
+        results[i].divisor = 0;
+    }
+    matrix_copy((matrix){0}, 0, sums);
 
     const index_table slots = indices_of(self, o->slots);
     const span seen = {index_at(slots, row, 0), index_at(slots, row, 1) + 1};
     const int start = seen.first / TILE * TILE;
     const span part = piece_of(seen.end - start, TILE, KEY_PIECES, piece);
-    float *queries = matrix_at(matrix_of(self, o->q), row, kv_head * group * size);
+    const matrix queries =
+        dense(matrix_at(matrix_of(self, o->q), row, group.first * size), count, size);
+    const matrix scores = dense(scratch->scores, count, TILE);
     for (int first = start + part.first; first < start + part.end; first += TILE) {
         const span used = {MAX(seen.first - first, 0), MIN(seen.end - first, TILE)};
-        float *k =
-            read_block(block_of(self, o->key_cache, heads, kv_head, first), size, scratch->keys);
-        float *v = read_block(block_of(self, o->value_cache, heads, kv_head, first), size,
-                              scratch->values);
-        matrix values = matrix_rows(dense(v, TILE, size), used.first, used.end - used.first);
-        if (size % LANES != 0)
-            values = copy_to_scratch(values, scratch->sums);
-        for (int head = 0; head < group; head += TILE) {
-            const matrix scores = dense(scratch->scores, MIN(TILE, group - head), TILE);
-            multiply_floats(by_rows(matrix_rows(dense(queries, group, size), head, TILE)),
-                            dense(k, size, TILE), scores, false);
-            for (int i = 0; i < scores.rows; i++)
-                weigh_block(&results[head + i], size, used, o->scale * LOG2_E,
-                            matrix_at(scores, i, 0));
-            const matrix sums = {results[head].sums, scores.rows, values.cols,
-                                 sizeof *results / sizeof(float)};
-            multiply_floats(by_rows(matrix_cols(scores, used.first, TILE)), values, sums, true);
-        }
+        const cache_block keys = block_of(self, o->key_cache, heads, kv_head, first);
+        const cache_block values = block_of(self, o->value_cache, heads, kv_head, first);
+        const cache_block next_keys = block_of(self, o->key_cache, heads, kv_head, first + TILE);
+        matrix_copy((matrix){0}, 0, scores);
+        multiply_by_block(scratch, queries, keys, 0, TILE, values, scores);
+        for (int i = 0; i < count; i++)
+            weigh_block(&results[i], size, used, o->scale * LOG2_E, matrix_at(scores, i, 0));
+        multiply_by_block(scratch, matrix_cols(scores, used.first, used.end - used.first), values,
+                          used.first, size, next_keys, sums);
     }
+}
+
+static void attend_piece(worker *self, const cached_attention_op *o, int row, int kv_head,
+                         int piece)
+{
+    const int group = o->heads.query_heads / o->heads.kv_heads, end = (kv_head + 1) * group;
+    for (int head = kv_head * group; head < end; head += TILE)
+        attend_lone_row(self, o, row, (span){head, MIN(head + TILE, end)}, piece);
 }
 
 static void merge_pieces(const worker *self, const cached_attention_op *o, int row, int head)
@@ -218,8 +240,8 @@ void run_cached_attention(worker *self, const cached_attention_op *o)
     for (span part;
          next_rows(self, rows * heads.kv_heads * KEY_PIECES, TILE * heads.size, &part);) {
         for (int i = part.first; i < part.end; i++)
-            attend_lone_row(self, o, i / KEY_PIECES / heads.kv_heads,
-                            i / KEY_PIECES % heads.kv_heads, i % KEY_PIECES);
+            attend_piece(self, o, i / KEY_PIECES / heads.kv_heads, i / KEY_PIECES % heads.kv_heads,
+                         i % KEY_PIECES);
     }
     for (span part; next_rows(self, rows * heads.query_heads, KEY_PIECES * heads.size, &part);) {
         for (int i = part.first; i < part.end; i++)

@@ -20,6 +20,7 @@ typedef struct {
     host_backend host;
     const kernel_set *kernels;
     cpu_mode mode;
+    bool folds_pairs;
     int threads;
     tiled_weight *weights;
     /* One allocation: the weights' tiles, the shared scratch memory, then each thread's. */
@@ -41,6 +42,17 @@ static int runnable_sets(instruction_set sets[INSTRUCTION_SET_LIMIT])
 #endif
     sets[count++] = (instruction_set){"portable", &kernels_portable};
     return count;
+}
+
+/* AMD's cores have two vector pipes that can add while two others multiply. Intel's have two in all
+ * at this width. */
+static bool folding_is_faster(void)
+{
+#ifdef KERNELS_X86
+    return __builtin_cpu_is("amd");
+#else
+    return false;
+#endif
 }
 
 int cpu_instruction_sets(const char *names[INSTRUCTION_SET_LIMIT])
@@ -136,6 +148,7 @@ static void run_ops(const cpu_backend *self, int index, task_counts *counts, op_
         .host = &self->host,
         .weights = self->weights,
         .mode = self->mode,
+        .folds_pairs = self->folds_pairs,
         .threads = self->threads,
         .member = {.counts = counts},
         .local = self->locals + (size_t)index * LOCAL_BYTES,
@@ -203,6 +216,8 @@ status cpu_backend_open(const cpu_options *options, backend **out, error *err)
         return error_memory(err, "opening the CPU back end");
     self->kernels = set.kernels;
     self->mode = options->mode;
+    self->folds_pairs = options->folding == FOLD_WHERE_FASTER ? folding_is_faster()
+                                                              : options->folding == FOLD_ALWAYS;
     self->threads = options->threads > 0 ? options->threads : system_default_threads();
 
     backend *base = &self->host.base;

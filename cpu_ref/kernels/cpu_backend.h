@@ -12,6 +12,14 @@ typedef enum {
     CPU_SERVE,
 } cpu_mode;
 
+/* Whether the AVX-512 kernels trade half of their 16-bit multiplications for additions. The results
+ * are the same either way. */
+typedef enum {
+    FOLD_WHERE_FASTER,
+    FOLD_ALWAYS,
+    FOLD_NEVER,
+} cpu_folding;
+
 /* Zeroed options are the defaults. */
 typedef struct {
     cpu_mode mode;
@@ -19,6 +27,7 @@ typedef struct {
     /* One of cpu_instruction_sets(). NULL: the one that the environment variable
      * VULKORA_INSTRUCTION_SET names or, without it, the best. */
     const char *instruction_set;
+    cpu_folding folding;
 } cpu_options;
 
 /* Refuses an instruction set that is unknown, or that this machine cannot run. */

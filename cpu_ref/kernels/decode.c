@@ -98,11 +98,14 @@ static void decode_matrix(const panel *self, int col, float *out, size_t stride)
         first = 0;
     }
     const int k = self->first_depth, depth = self->depth;
-    if (factor->transposed)
-        matrix_transpose(matrix_cols(matrix_rows(factor->values, first, LANES), k, depth), 1,
-                         strip);
-    else
+    if (!factor->transposed) {
         matrix_copy(matrix_cols(matrix_rows(factor->values, k, depth), first, LANES), 1, strip);
+        return;
+    }
+    const matrix values = matrix_cols(factor->values, k, depth);
+    if (first + TILE < values.rows) /* for the next panel */
+        matrix_prefetch(matrix_rows(values, first + TILE, LANES));
+    matrix_transpose(matrix_rows(values, first, LANES), 1, strip);
 }
 
 void decode_strip(const panel *self, int col, float *out, size_t stride)

@@ -16,6 +16,7 @@ typedef struct {
     const host_backend *host;
     const tiled_weight *weights;
     cpu_mode mode;
+    bool folds_pairs;
     int threads;
     team_member member;
     void *local;  /* LOCAL_BYTES of its own, aligned to 64 */

@@ -169,8 +169,23 @@ static matmul low_rank_product(const low_rank_output *out)
                     .context = out};
 }
 
+/* A lone row meets each row of A once, so packing A would cost more than the product. */
+static void lora_down_of_one_row(worker *self, const lora_down_op *o)
+{
+    const matrix x = matrix_of(self, o->x), a = matrix_of(self, o->lora.a),
+                 t = matrix_of(self, o->t);
+    for (span ranks; next_rows(self, a.rows, a.cols, &ranks);) {
+        for (int i = ranks.first; i < ranks.end; i++)
+            t.data[i] = o->lora.parts[i / o->lora.rank].scale * row_dot(x, matrix_rows(a, i, 1), 0);
+    }
+}
+
 void run_lora_down(worker *self, const lora_down_op *o)
 {
+    if (o->x.rows == 1 && !view_present(o->lora.row_keys)) {
+        lora_down_of_one_row(self, o);
+        return;
+    }
     const low_rank_output out = {&o->lora, matrix_of(self, o->t)};
     matmul product = low_rank_product(&out);
     for (int part = 0; part < parts_of_a(&o->lora); part++) {

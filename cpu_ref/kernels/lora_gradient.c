@@ -28,6 +28,9 @@ static matrix sum_over_rows(gradient_scratch *scratch, matrix narrow, matrix wid
         const matrix block = dense(scratch->wide, piece.rows, TILE);
         matrix_copy(piece, 1, block);
         apply_dropout(mask, row, first_col, block);
+        if (row + BLOCK_ROWS < wide.rows)
+            matrix_prefetch(
+                matrix_cols(matrix_rows(wide, row + BLOCK_ROWS, BLOCK_ROWS), first_col, TILE));
         multiply_floats(by_cols(matrix_rows(narrow, row, BLOCK_ROWS)), block, sums, row > 0);
     }
     return sums;

@@ -3,7 +3,7 @@
 #include <assert.h>
 
 enum {
-    TASK_ROW_LIMIT = 768,
+    TASK_ROW_LIMIT = 780,  /* whole register tiles, in every arithmetic */
     DECODE_COST_ROWS = 24, /* decoding a panel takes as long as multiplying this many rows by it */
     FEW_ROWS = 8,          /* then a task takes several panels, as one run of memory */
 };
@@ -12,7 +12,7 @@ typedef struct {
     panel right;
     float sums[TASK_ROW_LIMIT * TILE];
     float masked_sums[TILE_ROWS * TILE];
-    float row[DEPTH_LIMIT];
+    float row[BYTE_DEPTH_LIMIT];
 } matmul_scratch;
 
 static_assert(sizeof(matmul_scratch) <= LOCAL_BYTES, "a thread's scratch memory is too small");
@@ -33,16 +33,17 @@ typedef struct {
     int next_col; /* of the panel that this thread will probably take next */
 } matmul_job;
 
-static const arithmetic *arithmetic_for(cpu_mode mode, const right_factor *right)
+static const arithmetic *arithmetic_for(cpu_mode mode, bool folded, const right_factor *right)
 {
     if (mode == CPU_SERVE && right->weight)
         return &byte_arithmetic;
-    return mode == CPU_TRAIN_MIXED && HAS_PAIR_PRODUCTS ? &pair_arithmetic : &float_arithmetic;
+    return mode == CPU_TRAIN_MIXED && HAS_PAIR_PRODUCTS ? pair_arithmetic(folded)
+                                                        : &float_arithmetic;
 }
 
 size_t matmul_shared_bytes(cpu_mode mode, view left, int parts)
 {
-    const arithmetic *widest = arithmetic_for(mode, &(right_factor){0});
+    const arithmetic *widest = arithmetic_for(mode, false, &(right_factor){0});
     const size_t tiles = (size_t)DIVIDE_UP(left.cols, TILE) + parts - 1;
     return left.range.capacity * tiles * widest->row_bytes(TILE) + (size_t)parts * 64;
 }
@@ -67,13 +68,14 @@ static int factor_cols(const right_factor *right)
 }
 
 /* Takes its memory from `*unused`. */
-static packed_term plan_term(const matmul_term *term, cpu_mode mode, uint8_t **unused)
+static packed_term plan_term(const matmul_term *term, const worker *thread, uint8_t **unused)
 {
-    const int depth = term->left.cols, blocks = DIVIDE_UP(depth, DEPTH_LIMIT);
+    const arithmetic *kind = arithmetic_for(thread->mode, thread->folds_pairs, &term->right);
+    const int depth = term->left.cols, blocks = DIVIDE_UP(depth, kind->depth_limit);
     const int block_depth = ROUND_UP(DIVIDE_UP(depth, blocks), TILE);
     const packed_term planned = {
         .term = term,
-        .kind = arithmetic_for(mode, &term->right),
+        .kind = kind,
         .rows = term->left.rows,
         .block_depth = block_depth,
         .blocks = DIVIDE_UP(depth, block_depth),
@@ -85,13 +87,18 @@ static packed_term plan_term(const matmul_term *term, cpu_mode mode, uint8_t **u
     return planned;
 }
 
-static void pack_rows(const packed_term *self, span rows, float staging[DEPTH_LIMIT])
+static void pack_rows(const packed_term *self, span rows, float *staging)
 {
     const matmul_term *term = self->term;
     for (int row = rows.first; row < rows.end; row++) {
         for (int block = 0; block < self->blocks; block++) {
             const int first = block * self->block_depth, depth = depth_of_block(self, block);
             matrix values = matrix_cols(matrix_rows(term->left, row, 1), first, depth);
+            if (row + 1 < rows.end) {
+                matrix_prefetch(matrix_cols(matrix_rows(term->left, row + 1, 1), first, depth));
+                matrix_prefetch(dense((float *)packed_row(self, block, row + 1), 1,
+                                      (int)(self->kind->row_bytes(depth) / sizeof(float))));
+            }
             if (values.cols < depth || term->left_mask.threshold > 0) {
                 matrix_copy(values, 1, dense(staging, 1, depth));
                 values = dense(staging, 1, depth);
@@ -246,12 +253,13 @@ static task_plan plan_tasks(const matmul *product, int threads)
 
 static void run_task(matmul_job *job, const task_plan *plan, int task, int threads)
 {
+    const int unit = job->terms[job->product->term_count - 1].kind->tile_rows;
     const int sliced = task - plan->whole_pieces;
     const int piece = sliced < 0 ? task : plan->whole_pieces + sliced / plan->slices;
-    span rows = piece_of(job->product->rows, TILE_ROWS, plan->bands, piece / plan->groups);
+    span rows = piece_of(job->product->rows, unit, plan->bands, piece / plan->groups);
     if (sliced >= 0) {
         const span slice =
-            piece_of(rows.end - rows.first, TILE_ROWS, plan->slices, sliced % plan->slices);
+            piece_of(rows.end - rows.first, unit, plan->slices, sliced % plan->slices);
         rows = (span){rows.first + slice.first, rows.first + slice.end};
     }
     const span panels = piece_of(plan->panels, 1, plan->groups, piece % plan->groups);
@@ -271,7 +279,7 @@ void matmul_run(worker *self, const matmul *product)
     uint8_t *unused = self->shared;
     int depth = 0;
     for (int i = 0; i < product->term_count; i++) {
-        job.terms[i] = plan_term(&product->terms[i], self->mode, &unused);
+        job.terms[i] = plan_term(&product->terms[i], self, &unused);
         depth += product->terms[i].left.cols;
     }
     for (span rows; next_rows(self, product->rows, depth, &rows);) {

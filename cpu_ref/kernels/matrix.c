@@ -17,20 +17,32 @@ void matrix_copy(matrix from, float scale, matrix to)
     }
 }
 
+/* One square of LANES x LANES, which is inside both matrices if it is `whole`. */
+INLINE void transpose_square(bool whole, matrix from, float scale, matrix to, int row, int col)
+{
+    vfloat square[LANES];
+    UNROLL
+    for (int i = 0; i < LANES; i++)
+        square[i] = scale * (whole ? load(matrix_at(from, col + i, row))
+                                   : load_or_zero(from, col + i, row));
+    transpose(square);
+    UNROLL
+    for (int i = 0; i < LANES; i++) {
+        if (whole)
+            store(matrix_at(to, row + i, col), square[i]);
+        else if (row + i < to.rows)
+            matrix_store(to, row + i, col, square[i]);
+    }
+}
+
 void matrix_transpose(matrix from, float scale, matrix to)
 {
     for (int col = 0; col < to.cols; col += LANES) {
         for (int row = 0; row < to.rows; row += LANES) {
-            vfloat square[LANES];
-            UNROLL
-            for (int i = 0; i < LANES; i++)
-                square[i] = load_or_zero(from, col + i, row) * scale;
-            transpose(square);
-            UNROLL
-            for (int i = 0; i < LANES; i++) {
-                if (row + i < to.rows)
-                    matrix_store(to, row + i, col, square[i]);
-            }
+            if (row + LANES <= MIN(to.rows, from.cols) && col + LANES <= MIN(to.cols, from.rows))
+                transpose_square(true, from, scale, to, row, col);
+            else
+                transpose_square(false, from, scale, to, row, col);
         }
     }
 }

@@ -43,15 +43,30 @@ INLINE matrix matrix_cols(matrix m, int first, int count)
 INLINE vfloat matrix_load(matrix m, int row, int col)
 {
     const float *from = matrix_at(m, row, col);
-    return col + LANES <= m.cols ? load(from) : load_first(from, m.cols - col);
+    return __builtin_expect(col + LANES <= m.cols, 1) ? load(from) : load_first(from, m.cols - col);
 }
 
 INLINE void matrix_store(matrix m, int row, int col, vfloat v)
 {
-    if (col + LANES <= m.cols)
+    if (__builtin_expect(col + LANES <= m.cols, 1))
         store(matrix_at(m, row, col), v);
     else
         store_first(matrix_at(m, row, col), m.cols - col, v);
+}
+
+/* The dot product of that row of each, over the columns of `a`. */
+INLINE float row_dot(matrix a, matrix b, int row)
+{
+    vfloat even = splat(0), odd = splat(0);
+    int col = 0;
+    for (; col + 2 * LANES <= a.cols; col += 2 * LANES) {
+        const float *left = matrix_at(a, row, col), *right = matrix_at(b, row, col);
+        even = multiply_add(load(left), load(right), even);
+        odd = multiply_add(load(left + LANES), load(right + LANES), odd);
+    }
+    for (; col < a.cols; col += LANES)
+        even = multiply_add(matrix_load(a, row, col), matrix_load(b, row, col), even);
+    return lane_sum(even + odd);
 }
 
 /* Asks for a matrix that will be needed in a microsecond or so. */

@@ -7,7 +7,8 @@
 #include "kernels/matrix.h"
 
 enum {
-    DEPTH_LIMIT = 320, /* of a block; a multiple of TILE */
+    DEPTH_LIMIT = 256,      /* of a block; a multiple of TILE */
+    BYTE_DEPTH_LIMIT = 512, /* likewise; these keep a panel in the first-level cache */
     TILE_COLS = TILE_VECTORS * LANES,
 };
 
@@ -58,9 +59,20 @@ INLINE strided by_cols(matrix m)
     return (strided){m.data, 1, m.stride};
 }
 
-/* sums = or += left right, in f32. `right` and `sums` are scratch memory with whole vectors. */
-#define multiply_floats PER_SET(multiply_floats)
-void multiply_floats(strided left, matrix right, matrix sums, bool add);
+/* sums = or += left right, in f32. `right` and `sums` are scratch memory with whole vectors. Each
+ * row of `upcoming` is prefetched while that row of the sums is made. */
+#define multiply_and_prefetch PER_SET(multiply_and_prefetch)
+void multiply_and_prefetch(strided left, matrix right, matrix sums, bool add, matrix upcoming);
+
+INLINE void multiply_floats(strided left, matrix right, matrix sums, bool add)
+{
+    multiply_and_prefetch(left, right, sums, add, (matrix){0});
+}
+
+/* sums += left right, for a few rows and a dense `right` in f16 that comes from memory. Its columns
+ * are a multiple of TILE. As many elements from `ahead` are prefetched. */
+#define multiply_f16 PER_SET(multiply_f16)
+void multiply_f16(matrix left, const uint16_t *right, const uint16_t *ahead, matrix sums);
 
 /* The right factor [depth, cols] of a large product: a weight or a matrix, or its transpose. */
 typedef struct {
@@ -77,6 +89,11 @@ INLINE const uint8_t *factor_tile(const right_factor *self, int depth, int col)
                             : weight_tile(self->weight, depth, col);
 }
 
+typedef struct {
+    uint8_t bytes[TILE * TILE];
+    float scales[TILE];
+} unpacked_tile;
+
 /* A block of a right factor, TILE columns wide, as one arithmetic reads it. */
 typedef struct {
     const right_factor *factor;
@@ -85,11 +102,12 @@ typedef struct {
     span cols;              /* those of the TILE that matter, in whole vectors */
     int rows;               /* how many will be multiplied by it */
     alignas(64) float scales[TILE], means[TILE];
+    int32_t own_products[TILE];
     alignas(64) float strip[DEPTH_LIMIT * LANES];
     alignas(64) union {
         float floats[DEPTH_LIMIT * TILE];
         int32_t pairs[DEPTH_LIMIT / 2 * TILE];
-        uint8_t bytes[DEPTH_LIMIT * TILE];
+        unpacked_tile unpacked[BYTE_DEPTH_LIMIT / TILE];
     };
 } panel;
 
@@ -98,7 +116,7 @@ typedef struct {
 void decode_strip(const panel *self, int col, float *out, size_t stride);
 
 typedef struct {
-    int depth_unit, tile_rows;
+    int depth_unit, depth_limit, tile_rows;
     /* A row of the left factor, for one block, takes this many bytes. */
     size_t (*row_bytes)(int depth);
     void (*pack_row)(const float *values, int depth, void *out);
@@ -111,7 +129,8 @@ typedef struct {
 #define float_arithmetic PER_SET(float_arithmetic)
 #define pair_arithmetic PER_SET(pair_arithmetic)
 #define byte_arithmetic PER_SET(byte_arithmetic)
-extern const arithmetic float_arithmetic, pair_arithmetic;
+extern const arithmetic float_arithmetic;
+const arithmetic *pair_arithmetic(bool folded);
 extern const arithmetic byte_arithmetic; /* for the transpose of a serving weight only */
 
 #endif

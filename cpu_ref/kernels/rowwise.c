@@ -4,12 +4,7 @@
 /* 1 / sqrt(mean(x^2) + epsilon) */
 INLINE float inverse_rms(matrix x, int row, float epsilon)
 {
-    vfloat squares = splat(0);
-    for (int col = 0; col < x.cols; col += LANES) {
-        const vfloat value = matrix_load(x, row, col);
-        squares = multiply_add(value, value, squares);
-    }
-    return 1 / sqrtf(lane_sum(squares) / (float)x.cols + epsilon);
+    return 1 / sqrtf(row_dot(x, x, row) / (float)x.cols + epsilon);
 }
 
 /* y may be x. */
@@ -75,6 +70,12 @@ INLINE void turn(matrix x, matrix rotation, float direction, int row, matrix y)
     }
 }
 
+INLINE void prefetch_next_row(matrix m, int row)
+{
+    if (row + 1 < m.rows)
+        matrix_prefetch(matrix_rows(m, row + 1, 1));
+}
+
 INLINE matrix gain_of_head(matrix gains, head_layout heads, int col)
 {
     return matrix_rows(gains, col >= heads.query_heads * heads.size, 1);
@@ -89,6 +90,8 @@ void run_rope(worker *self, const rope_op *o)
         for (int row = rows.first; row < rows.end; row++) {
             for (int col = 0; col < x.cols; col += size) {
                 const matrix from = matrix_cols(x, col, size), to = matrix_cols(y, col, size);
+                prefetch_next_row(from, row);
+                prefetch_next_row(to, row);
                 if (gains.data)
                     normalize(from, gain_of_head(gains, o->heads, col), o->epsilon, row, to);
                 turn(gains.data ? to : from, rotation, 1, row, to);
@@ -106,6 +109,9 @@ void run_rope_backward(worker *self, const rope_backward_op *o)
         for (int row = rows.first; row < rows.end; row++) {
             for (int col = 0; col < gradient.cols; col += size) {
                 const matrix head = matrix_cols(gradient, col, size);
+                prefetch_next_row(head, row);
+                if (gains.data)
+                    prefetch_next_row(matrix_cols(x, col, size), row);
                 turn(head, rotation, -1, row, head);
                 if (gains.data)
                     normalize_backward(matrix_cols(x, col, size),

@@ -89,7 +89,7 @@ def main() -> None:
         their_speed, their_memory = theirs["tokens_per_second"], theirs["peak_resident_bytes"]
         print(
             f"PEFT {peer:13}{their_speed:7.1f} tokens/s {their_memory / 1e6:7.0f} MB: vulkora is "
-            f"{speed / their_speed:.2f} times as fast, in {memory / their_memory:.2f} of the memory",
+            f"{speed / their_speed:.2f} times as fast, in {memory / their_memory:.2f} the memory",
             flush=True,
         )
 

@@ -13,8 +13,10 @@ static const int thread_counts[] = {1, 2, 7};
 
 static backend *open_cpu(cpu_mode mode, int threads, const char *set)
 {
+    /* Nor does folding change the results, so it varies with the threads. */
+    const cpu_options options = {mode, threads, set, threads > 1 ? FOLD_ALWAYS : FOLD_NEVER};
     backend *opened;
-    assert_ok(cpu_backend_open(&(cpu_options){mode, threads, set}, &opened, &test_error));
+    assert_ok(cpu_backend_open(&options, &opened, &test_error));
     return opened;
 }
 

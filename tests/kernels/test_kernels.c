@@ -2,6 +2,7 @@
  * reference, and whole models against the reference and against transformers with PEFT. */
 #include "base/numbers.h"
 #include "base/random.h"
+#include "formats/weights.h"
 #include "kernels/cpu_backend.h"
 #include "model/model_cases.h"
 #include "ops/compare.h"
@@ -59,41 +60,95 @@ static void test_models_serve_as_with_peft(void **state)
     check_logits_against_peft(&(backend_under_test){open_cpu, &options, 4e-2, true});
 }
 
+/* Multiplies one row by the matrix: by its transpose when serving, and as a gradient otherwise. */
+static void multiply_row(const cpu_options *options, const weight_matrix *matrix, const float *row,
+                         float *out)
+{
+    backend *device = open_cpu(options);
+    program code = {.policy = device->policy};
+    const int weight = program_weight(&code, matrix->shape);
+    const view x =
+        program_tensor(&code, "x", TENSOR_PERSISTENT, TYPE_F32, fixed_rows(1), matrix->shape.cols);
+    const view y =
+        program_tensor(&code, "y", TENSOR_PERSISTENT, TYPE_F32, fixed_rows(1), matrix->shape.rows);
+    const bool forward = options->mode == CPU_SERVE;
+    program_add(&code,
+                forward ? (op){OP_LINEAR, .linear = {weight, .x = x, .y = y}}
+                        : (op){OP_LINEAR_BACKWARD, .linear_backward = {weight, .dy = y, .dx = x}});
+    assert_ok(device->calls->prepare(device, &code, &test_error));
+    assert_ok(device->calls->load_weight(device, weight, matrix, &test_error));
+    assert_ok(backend_write_floats(device, forward ? x : y, row, &test_error));
+    assert_ok(device->calls->run(device, program_since(&code, 0), &test_error));
+    assert_ok(backend_read_floats(device, forward ? y : x, out, &test_error));
+    backend_close(device);
+    program_free(&code);
+}
+
+enum {
+    LONG_SIDE = 1024,
+    SHORT_SIDE = 64
+};
+
+static void check_gradient_of_row(void **state, const float *weights, const float *dy)
+{
+    float got[SHORT_SIDE], want[SHORT_SIDE];
+    for (int col = 0; col < SHORT_SIDE; col++) {
+        double sum = 0;
+        for (int row = 0; row < LONG_SIDE; row++)
+            sum += (double)dy[row] * weights[row * SHORT_SIDE + col];
+        want[col] = (float)sum;
+    }
+    const weight_matrix matrix = {{WEIGHT_F32, WEIGHT_F32, LONG_SIDE, SHORT_SIDE}, weights, NULL};
+    cpu_options options = options_for(state, CPU_TRAIN_MIXED);
+    for (options.folding = FOLD_ALWAYS; options.folding <= FOLD_NEVER; options.folding++) {
+        multiply_row(&options, &matrix, dy, got);
+        assert_near(relative_error(got, want, SHORT_SIDE), 0, 1e-3);
+    }
+}
+
 /* As in trained heads, the rows share a mean that is larger than their differences. The gradient
  * of the logits sums to zero, so the mean cancels, but only if the softmax's tail is not lost. */
 static void test_a_head_with_a_large_mean_keeps_its_gradient(void **state)
 {
-    enum {
-        VOCABULARY = 1024,
-        WIDTH = 64
-    };
-    static float head[VOCABULARY * WIDTH], dlogits[VOCABULARY];
-    float got[WIDTH], want[WIDTH] = {0};
+    static float head[LONG_SIDE * SHORT_SIDE], dlogits[LONG_SIDE];
     random_stream random = {.seed = 1};
-    for (int token = 0; token < VOCABULARY; token++) {
-        dlogits[token] = token == 0 ? -1 : token == 1 ? 1 - (VOCABULARY - 2) * 1e-5f : 1e-5f;
-        for (int col = 0; col < WIDTH; col++) {
-            head[token * WIDTH + col] = 4 + (float)random_normal(&random);
-            want[col] += dlogits[token] * head[token * WIDTH + col];
+    for (size_t i = 0; i < COUNT_OF(head); i++)
+        head[i] = 4 + (float)random_normal(&random);
+    for (int token = 0; token < LONG_SIDE; token++)
+        dlogits[token] = token == 0 ? -1 : token == 1 ? 1 - (LONG_SIDE - 2) * 1e-5f : 1e-5f;
+    check_gradient_of_row(state, head, dlogits);
+}
+
+/* The sums are largest where a row and a column are parallel, with few large elements or many. */
+static void test_16_bit_products_do_not_overflow(void **state)
+{
+    static float weights[LONG_SIDE * SHORT_SIDE], dy[LONG_SIDE];
+    for (int large = 2; large <= 256; large *= 2) {
+        for (int row = 0; row < LONG_SIDE; row++) {
+            dy[row] = row % 256 >= large ? 0 : row % 2 ? 3 : -3;
+            for (int col = 0; col < SHORT_SIDE; col++)
+                weights[row * SHORT_SIDE + col] = dy[row] * ((float)col - 31.5f);
         }
+        check_gradient_of_row(state, weights, dy);
     }
-    const cpu_options options = options_for(state, CPU_TRAIN_MIXED);
-    backend *device = open_cpu(&options);
-    program code = {.policy = device->policy};
-    const weight_matrix matrix = {{WEIGHT_F32, WEIGHT_F32, VOCABULARY, WIDTH}, head, NULL};
-    const linear_backward_op o = {
-        .weight = program_weight(&code, matrix.shape),
-        .dy = program_tensor(&code, "dy", TENSOR_PERSISTENT, TYPE_F32, fixed_rows(1), VOCABULARY),
-        .dx = program_tensor(&code, "dx", TENSOR_PERSISTENT, TYPE_F32, fixed_rows(1), WIDTH)};
-    program_add(&code, (op){.kind = OP_LINEAR_BACKWARD, .linear_backward = o});
-    assert_ok(device->calls->prepare(device, &code, &test_error));
-    assert_ok(device->calls->load_weight(device, o.weight, &matrix, &test_error));
-    assert_ok(backend_write_floats(device, o.dy, dlogits, &test_error));
-    assert_ok(device->calls->run(device, program_since(&code, 0), &test_error));
-    assert_ok(backend_read_floats(device, o.dx, got, &test_error));
-    assert_near(relative_error(got, want, WIDTH), 0, 1e-3);
-    backend_close(device);
-    program_free(&code);
+}
+
+/* Every weight is the largest code, of one sign or the other, and every input the same. */
+static void test_8_bit_products_do_not_overflow(void **state)
+{
+    uint8_t codes[SHORT_SIDE][NF4_BLOCK / 2];
+    float scales[SHORT_SIDE], x[NF4_BLOCK], got[SHORT_SIDE], want[SHORT_SIDE];
+    for (int row = 0; row < SHORT_SIDE; row++) {
+        memset(codes[row], row % 2 ? 0xff : 0, sizeof codes[row]);
+        scales[row] = 1;
+        want[row] = row % 2 ? 2 * NF4_BLOCK : -2 * NF4_BLOCK;
+    }
+    for (int col = 0; col < NF4_BLOCK; col++)
+        x[col] = 2;
+    const weight_matrix matrix = {{WEIGHT_NF4, WEIGHT_F32, SHORT_SIDE, NF4_BLOCK}, codes, scales};
+    const cpu_options options = options_for(state, CPU_SERVE);
+    multiply_row(&options, &matrix, x, got);
+    assert_near(relative_error(got, want, SHORT_SIDE), 0, 2e-2);
 }
 
 #define ON_SET(test, set)                         \
@@ -108,6 +163,8 @@ int main(void)
         ON_EACH_SET(test_ops_match_the_reference),
         ON_EACH_SET(test_models_train_as_with_peft),
         ON_EACH_SET(test_models_serve_as_with_peft),
+        ON_EACH_SET(test_16_bit_products_do_not_overflow),
+        ON_EACH_SET(test_8_bit_products_do_not_overflow),
         ON_EACH_SET(test_a_head_with_a_large_mean_keeps_its_gradient),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

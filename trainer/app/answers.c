@@ -97,7 +97,7 @@ static status collect(answering *self, const peft_adapter *tuned, error *err)
         return OK;
     backend *device;
     const model_spec spec = {.weights = self->task->weights, .adapter = tuned};
-    TRY(cpu_backend_open(&(cpu_options){CPU_SERVE, self->task->choice.threads, NULL}, &device,
+    TRY(cpu_backend_open(&(cpu_options){CPU_SERVE, .threads = self->task->choice.threads}, &device,
                          err));
     TRY(generator_open(&spec, self->context, device, &self->speaker, err));
     TRY(answer_all(self, false, err));

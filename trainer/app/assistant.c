@@ -182,7 +182,7 @@ status assistant_load(assistant *self, int *context, error *err)
     const bool adapted = self->adapter.module_count > 0;
     const model_spec spec = {.weights = self->weights, .adapter = adapted ? &self->adapter : NULL};
     backend *device;
-    TRY(cpu_backend_open(&(cpu_options){CPU_SERVE, self->threads, NULL}, &device, err));
+    TRY(cpu_backend_open(&(cpu_options){CPU_SERVE, .threads = self->threads}, &device, err));
     TRY(generator_open(&spec, *context, device, &self->speaker, err));
     return adapted ? generator_set_adapter(self->speaker, &self->adapter, err) : OK;
 }

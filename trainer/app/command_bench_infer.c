@@ -44,7 +44,7 @@ static status load(infer_bench *self, error *err)
     const model_spec spec = {task->weights, .adapter = self->with_adapter ? &task->adapter : NULL};
     const double start = clock_seconds();
     backend *device;
-    TRY(cpu_backend_open(&(cpu_options){CPU_SERVE, self->threads, NULL}, &device, err));
+    TRY(cpu_backend_open(&(cpu_options){CPU_SERVE, .threads = self->threads}, &device, err));
     self->device = device;
     /* The last pass gives one token more, which needs room but is not counted. */
     TRY(generator_open(&spec, self->prompt_tokens + self->new_tokens + 1, device, &self->speaker,

@@ -119,7 +119,7 @@ status device_open(const device_choice *choice, bool plan_only, backend **out, e
         return vulkan_backend_open(&options, out, err);
     }
     const cpu_options options = {choice->precision == CONFIG_F32 ? CPU_TRAIN_F32 : CPU_TRAIN_MIXED,
-                                 choice->threads, choice->instruction_set};
+                                 choice->threads, .instruction_set = choice->instruction_set};
     TRY(choice->kind == DEVICE_CPU ? cpu_backend_open(&options, out, err)
                                    : reference_backend_open(out, err));
     if (choice->memory > 0) {

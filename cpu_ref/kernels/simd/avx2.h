@@ -10,8 +10,9 @@ enum {
     LANES = 8,
     TILE_ROWS = 6,
     TILE_VECTORS = 2,
-    BYTE_TILE_ROWS = 4,
+    GROUP_STEPS = 4,
     HAS_PAIR_PRODUCTS = true,
+    CAN_FOLD = false,
     BYTE_BIAS = 0,
 };
 
@@ -153,6 +154,15 @@ INLINE vint add_byte_products(vint sums, vint weights, vint inputs)
     const __m256i pairs = _mm256_maddubs_epi16(_mm256_abs_epi8((__m256i)inputs),
                                                _mm256_sign_epi8((__m256i)weights, (__m256i)inputs));
     return add_pair_products(sums, (vint)pairs, (vint)_mm256_set1_epi16(1));
+}
+
+INLINE vint add_code_products(vint sums, vint weights, vint inputs)
+{
+    vint products;
+    __asm__("vpmaddubsw %3, %2, %1; vpaddw %1, %0, %0"
+            : "+x"(sums), "=x"(products)
+            : "x"(weights), "x"(inputs));
+    return sums;
 }
 
 #endif

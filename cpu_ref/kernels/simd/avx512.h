@@ -10,8 +10,9 @@ enum {
     LANES = 16,
     TILE_ROWS = 6,
     TILE_VECTORS = 4,
-    BYTE_TILE_ROWS = 6,
+    GROUP_STEPS = 16,
     HAS_PAIR_PRODUCTS = true,
+    CAN_FOLD = true,
     BYTE_BIAS = 128, /* one factor of vpdpbusd is unsigned */
 };
 
@@ -133,6 +134,11 @@ INLINE vint add_byte_products(vint sums, vint weights, vint inputs)
 {
     __asm__("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(weights), "v"(inputs));
     return sums;
+}
+
+INLINE vint add_code_products(vint sums, vint weights, vint inputs)
+{
+    return add_byte_products(sums, weights, inputs);
 }
 
 #endif

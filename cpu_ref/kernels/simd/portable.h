@@ -10,8 +10,9 @@ enum {
     /* A product's sums stay in registers for this many rows by this many vectors. */
     TILE_ROWS = 6,
     TILE_VECTORS = 2,
-    BYTE_TILE_ROWS = 4,
+    GROUP_STEPS = 4,           /* how many add_code_products go into one sum */
     HAS_PAIR_PRODUCTS = false, /* whether add_pair_products is faster than two multiply_adds */
+    CAN_FOLD = false,          /* whether there are registers enough for the folded pair products */
     BYTE_BIAS = 0,             /* what add_byte_products wants added to each weight */
 };
 
@@ -137,15 +138,24 @@ INLINE vint add_pair_products(vint sums, vint a, vint b)
     return sums + signed_field(a, 0, 16) * signed_field(b, 0, 16) + (a >> 16) * (b >> 16);
 }
 
+/* Shifting 16-bit halves is cheap everywhere, and so is multiplying them. */
+typedef int16_t signed_halves __attribute__((vector_size(16)));
+typedef uint16_t unsigned_halves __attribute__((vector_size(16)));
+
+/* sums + the dot product of the two bytes in each 16-bit half, wrapping; the weights are at most
+ * 127. Where one group of steps is a whole tile, it is add_byte_products instead. */
+INLINE vint add_code_products(vint sums, vint weights, vint inputs)
+{
+    const signed_halves low = ((signed_halves)((unsigned_halves)weights << 8) >> 8) *
+                              ((signed_halves)((unsigned_halves)inputs << 8) >> 8);
+    const signed_halves high = ((signed_halves)weights >> 8) * ((signed_halves)inputs >> 8);
+    return (vint)((unsigned_halves)sums + (unsigned_halves)low + (unsigned_halves)high);
+}
+
 /* sums + the dot product of the four bytes in each lane, which lie within +-127 before the bias. */
 INLINE vint add_byte_products(vint sums, vint weights, vint inputs)
 {
-    /* Shifting 16-bit halves is cheap everywhere, and so is multiplying them. */
-    typedef int16_t halves __attribute__((vector_size(16)));
-    typedef uint16_t unsigned_halves __attribute__((vector_size(16)));
-    const halves low = ((halves)((unsigned_halves)weights << 8) >> 8) *
-                       ((halves)((unsigned_halves)inputs << 8) >> 8);
-    const vint pairs = (vint)(low + ((halves)weights >> 8) * ((halves)inputs >> 8));
+    const vint pairs = add_code_products((vint){0}, weights, inputs);
     return sums + signed_field(pairs, 0, 16) + (pairs >> 16);
 }
 

@@ -91,6 +91,13 @@ INLINE vfloat magnitude(vfloat v)
     return (vfloat)((vint)v & 0x7fffffff);
 }
 
+/* Adds the two 16-bit halves of each lane apart, wrapping. */
+INLINE vint add_halves(vint a, vint b)
+{
+    typedef uint16_t halves __attribute__((vector_size(sizeof(vint))));
+    return (vint)((halves)a + (halves)b);
+}
+
 /* `mask` is the result of a comparison. */
 INLINE vfloat choose(vint mask, vfloat if_true, vfloat if_false)
 {
