@@ -6,7 +6,9 @@ import itertools
 import random
 import re
 
+import jinja2.defaults
 from test_templates import compare
+from text_driver import ask_driver
 
 VALUES = r"""missing; none; true; false; 0; 1; -3; 12; 0.0; 2.5; -1e-07; 1234567.891; ''; 'a'; '12';
 ' -1.5 '; 'Ab cD-e ßǆ'; ' a, b\n\n\tc\r\n'; '<b x="1">R&amp;D\'s</b>'; '%s é😀 {}'; '<a>'|safe; [];
@@ -70,6 +72,19 @@ def assert_same_on_values(expressions, names="a"):
         [f"{choices}{{{{ [{expression}] }}}}" for expression in expressions],
         [{f"{n}_index": i for n, i in zip(names, row, strict=True)} for row in indices],
     )
+
+
+def test_only_the_documented_names_are_missing():
+    def missing(names, question):
+        source = f"{{% for name in names if not ({question}) %}}{{{{ name }}}} {{% endfor %}}"
+        request = {"template": source, "messages": [{}], "variables": {"names": sorted(names)}}
+        return ask_driver([request])[0]["text"].split()
+
+    filters = ["pprint", "random", "striptags", "urlize", "wordwrap"]
+    methods = [name for name in dir(str) if not name.startswith("_")]
+    assert missing(jinja2.defaults.DEFAULT_FILTERS, "name is filter") == filters
+    assert missing(jinja2.defaults.DEFAULT_TESTS, "name is test") == []
+    assert missing(methods, "''[name]") == ["encode", "maketrans", "translate"]
 
 
 def test_filters():

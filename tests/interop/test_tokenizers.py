@@ -7,7 +7,7 @@ import unicodedata
 
 import pytest
 from huggingface_hub import hf_hub_download
-from support import SMOLLM2, corpus
+from support import MODELS, SMOLLM2, corpus
 from text_driver import ask_driver
 from tokenizers import AddedToken, Regex, Tokenizer, normalizers, pre_tokenizers, processors
 
@@ -144,3 +144,22 @@ def test_long_words(assert_same_ids):
     alphabets += [["the", "re", "at", "ion", "s"], ["-" * 70, "=" * 33, "*"], "\x04\x06\x04!"]
     lengths = [50000, *range(200, 1200, 47)]
     assert_same_ids(["".join(rng.choices(some, k=k)) + "x" for some in alphabets for k in lengths])
+
+
+@pytest.mark.parametrize("invert", [False, True])
+@pytest.mark.parametrize(
+    "behavior", ["isolated", "removed", "merged_with_previous", "merged_with_next", "contiguous"]
+)
+def test_split_behaviors(behavior, invert, tmp_path):
+    rng = random.Random(3)
+    texts = ["".join(rng.choices("the rané", k=rng.randrange(12))) for _ in range(1000)]
+    peer = Tokenizer.from_file(str(MODELS / "qwen3/tokenizer.json"))
+    forms = [normalizers.NFC(), normalizers.NFD(), normalizers.NFKD()]
+    for pattern, form in zip(["e", Regex("[ht]"), Regex("h*")], forms, strict=True):
+        peer.normalizer = form
+        split = pre_tokenizers.Split(pattern, behavior, invert)
+        whole = pre_tokenizers.ByteLevel(False, use_regex=False)
+        peer.pre_tokenizer = pre_tokenizers.Sequence([split, whole])
+        peer.save(str(tmp_path / "tokenizer.json"))
+        replies = ask_driver([{"text": text} for text in texts], tmp_path)
+        assert [got["ids"] for got in replies] == [peer.encode(text).ids for text in texts]
