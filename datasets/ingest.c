@@ -181,6 +181,12 @@ static void convert_all_pending(ingest *self, int threads)
     }
 }
 
+static void show_progress(const ingest *self, bool last)
+{
+    if (clock_seconds() - self->started > QUIET_SECONDS)
+        log_progress(last, "Preparing the data: %lld rows", (long long)self->data->report.rows);
+}
+
 static status flush(ingest *self, error *err)
 {
     const size_t count = self->row_count;
@@ -190,8 +196,8 @@ static status flush(ingest *self, error *err)
     for (size_t i = 0; st == OK && i < count; i++)
         st = store_row(self, &self->rows[i], err);
     drop_pending(self);
-    if (st == OK && clock_seconds() - self->started > QUIET_SECONDS)
-        log_progress(false, "preparing the data: %lld rows", (long long)self->data->report.rows);
+    if (st == OK)
+        show_progress(self, false);
     return st;
 }
 
@@ -296,6 +302,8 @@ status ingest_entries(dataset *self, example_builder *builders, const dataset_li
         hub_repo_close(job.repo);
         job.repo = NULL;
     }
+    if (st == OK && entries->count > 0)
+        show_progress(&job, true);
     drop_pending(&job);
     buffer_free(&job.bytes);
     free(job.rows);
