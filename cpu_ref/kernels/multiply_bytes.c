@@ -1,77 +1,10 @@
-/* The 8-bit integer arithmetic, for serving. Inputs and weights have a scale for each TILE of
- * depth. NF4's codes become bytes by a table.
- *
- * Where there is no instruction that sums four byte products, two are summed into each 16-bit half
- * of a lane, and a group of steps goes by before the halves are widened. The inputs' scale bounds
- * the length of what each half meets, so that the true sum fits; on the way it may wrap. */
+/* The products of the 8-bit arithmetic; see bytes.h. */
 #include "kernels/bytes.h"
 #include "kernels/multiply.h"
-
-/* A step is four of depth. */
-enum {
-    STEPS = TILE / 4,
-    GROUPS = STEPS / GROUP_STEPS,
-    BYTE_TILE_ROWS = GROUPS > 1 ? 3 : 4, /* each takes two sets of sums in registers */
-    LINE_BYTES = TILE * 4,
-};
-
-/* Of the scales that fit, the one that rounds NF4's values least. */
-#define NF4_UNIT (GROUPS > 1 ? 63.3f : 112.0f)
-#define NF4_BIAS (GROUPS > 1 ? 64 : 128)
-/* 2^15 / (63 sqrt(8)), less what rounding may add. */
-#define HALF_LENGTH 182.0f
-
-typedef struct {
-    int8_t values[TILE];
-    float scale;
-    int32_t corrections[GROUPS]; /* each cancels the weights' bias in one group */
-} input_block;
 
 static size_t row_bytes(int depth)
 {
     return (size_t)depth / TILE * sizeof(input_block);
-}
-
-static float longest_half(const float values[TILE])
-{
-    float longest = 0;
-    for (int k = 0; k < TILE; k += 4 * GROUP_STEPS) {
-        float squares[4] = {0};
-        for (int i = k; i < k + 4 * GROUP_STEPS; i += 4) {
-            for (int n = 0; n < 4; n++)
-                squares[n] += values[i + n] * values[i + n];
-        }
-        longest = MAX(longest, MAX(squares[0] + squares[1], squares[2] + squares[3]));
-    }
-    return sqrtf(longest);
-}
-
-static int32_t correction_of(const int8_t *group)
-{
-    if (GROUPS == 1) {
-        int32_t sum = 0;
-        for (int i = 0; i < TILE; i++)
-            sum += group[i];
-        return -NF4_BIAS * sum;
-    }
-    vint sums = splat_int(0);
-    for (int step = 0; step < GROUP_STEPS; step++)
-        sums = add_code_products(sums, splat_int(NF4_BIAS * 0x01010101u),
-                                 splat_word(group + 4 * step));
-    return add_halves(~sums, splat_int(0x00010001))[0];
-}
-
-static void pack_row(const float *values, int depth, void *out)
-{
-    input_block *block = out;
-    for (int k = 0; k < depth; k += TILE, block++) {
-        const float for_peak = peak_of(values + k) * (1.0f / 127);
-        const float for_length = GROUPS > 1 ? longest_half(values + k) * (1 / HALF_LENGTH) : 0;
-        block->scale = for_length > for_peak ? for_length : for_peak;
-        round_to_bytes(values + k, block->scale, block->values);
-        for (int group = 0; group < GROUPS; group++)
-            block->corrections[group] = correction_of(block->values + group * 4 * GROUP_STEPS);
-    }
 }
 
 /* `half` is 0 for the low nibbles, and 1 for the high. */
@@ -126,53 +59,93 @@ static void load_panel(panel *self)
 
 typedef vint register_tile[BYTE_TILE_ROWS][TILE_VECTORS];
 
+INLINE vint load_weights(weight_source source, const uint8_t *values, unsigned step, int v)
+{
+    const vint words = load_words(
+        values + (size_t)(source == FROM_CODES ? step / 2 : step) * LINE_BYTES + v * sizeof(vint));
+    return source == FROM_CODES ? codes_to_bytes(words, step % 2) : words;
+}
+
+INLINE vint start_sums(weight_source source, int32_t correction)
+{
+    return splat_int(source != FROM_BYTES || BYTE_BIAS > 0 ? correction : 0);
+}
+
+INLINE vint add_products(weight_source source, vint sums, vint weights, vint inputs)
+{
+    return source == FROM_BYTES ? add_byte_products(sums, weights, inputs)
+                                : add_code_products(sums, weights, inputs);
+}
+
+/* total + unit * sums, where add_products made the sums. */
+INLINE vint add_sums(weight_source source, vint total, int unit, vint sums)
+{
+    if (source == FROM_BYTES || GROUPS == 1)
+        return total + sums * unit;
+    return add_pair_products(total, sums, splat_int(unit * 0x00010001));
+}
+
 INLINE void add_step(int rows, weight_source source, const input_block *left, size_t stride,
                      const uint8_t *values, int step, register_tile tile)
 {
-    const uint8_t *line = values + (size_t)(source == FROM_CODES ? step / 2 : step) * LINE_BYTES;
     vint across[TILE_VECTORS];
     UNROLL
-    for (int v = 0; v < TILE_VECTORS; v++) {
-        const uint8_t *words = line + v * sizeof(vint);
-        across[v] =
-            source == FROM_CODES ? codes_to_bytes(load_words(words), step % 2) : load_words(words);
-    }
+    for (int v = 0; v < TILE_VECTORS; v++)
+        across[v] = load_weights(source, values, step, v);
     UNROLL
     for (int row = 0; row < rows; row++) {
         const vint inputs = splat_word(&left[row * stride].values[step * 4]);
         UNROLL
         for (int v = 0; v < TILE_VECTORS; v++)
-            tile[row][v] = source == FROM_BYTES
-                               ? add_byte_products(tile[row][v], across[v], inputs)
-                               : add_code_products(tile[row][v], across[v], inputs);
+            tile[row][v] = add_products(source, tile[row][v], across[v], inputs);
     }
+}
+
+/* Over a block's steps, prefetches TILE_COLS columns' worth of a tile, with room for its scales. */
+INLINE void prefetch_for_step(weight_source source, const uint8_t *ahead, int step)
+{
+    const int col_bytes = source == FROM_UNPACKED_CODES ? 0
+                          : source == FROM_CODES        ? TILE / 2 + 4
+                                                        : TILE + 4;
+    const int lines = DIVIDE_UP(TILE_COLS * col_bytes, 64);
+    UNROLL
+    for (int line = lines * step / STEPS; line < lines * (step + 1) / STEPS; line++)
+        __builtin_prefetch(ahead + line * 64, 0, 2);
 }
 
 /* The integer products of one block of inputs, and TILE_COLS columns of one tile. */
 INLINE void multiply_block(int rows, weight_source source, const input_block *left, size_t stride,
-                           const uint8_t *values, register_tile totals)
+                           const uint8_t *values, const uint8_t *ahead, register_tile totals)
 {
-    const bool is_biased = source != FROM_BYTES || BYTE_BIAS > 0;
     UNROLL
     for (int group = 0; group < GROUPS; group++) {
         register_tile tile;
         UNROLL
-        for (int i = 0; i < rows * TILE_VECTORS; i++)
-            tile[i / TILE_VECTORS][i % TILE_VECTORS] =
-                splat_int(is_biased ? left[i / TILE_VECTORS * stride].corrections[group] : 0);
+        for (int row = 0; row < rows; row++)
+            UNROLL
+        for (int v = 0; v < TILE_VECTORS; v++)
+            tile[row][v] = start_sums(source, left[row * stride].corrections[group]);
         UNROLL
-        for (int step = 0; step < GROUP_STEPS; step++)
-            add_step(rows, source, left, stride, values, group * GROUP_STEPS + step, tile);
-        UNROLL
-        for (int i = 0; i < rows * TILE_VECTORS; i++) {
-            const vint sums = tile[i / TILE_VECTORS][i % TILE_VECTORS];
-            vint *total = &totals[i / TILE_VECTORS][i % TILE_VECTORS];
-            const vint before = group > 0 ? *total : splat_int(0);
-            if (source == FROM_BYTES || GROUPS == 1)
-                *total = before + sums;
-            else
-                *total = add_pair_products(before, sums, splat_int(0x00010001));
+        for (int i = 0; i < GROUP_STEPS; i++) {
+            prefetch_for_step(source, ahead, group * GROUP_STEPS + i);
+            add_step(rows, source, left, stride, values, group * GROUP_STEPS + i, tile);
         }
+        UNROLL
+        for (int row = 0; row < rows; row++)
+            UNROLL
+        for (int v = 0; v < TILE_VECTORS; v++)
+            totals[row][v] =
+                add_sums(source, group > 0 ? totals[row][v] : splat_int(0), 1, tile[row][v]);
+    }
+    UNROLL
+    for (int row = 0; row < rows; row++)
+        UNROLL
+    for (int v = 0; v < TILE_VECTORS; v++) {
+        const input_block *block = &left[row * stride];
+        const vint sums = add_products(source, start_sums(source, block->coarse_correction),
+                                       load_weights(source, values, block->coarse_step, v),
+                                       splat_word(block->coarse));
+        totals[row][v] = add_sums(source, totals[row][v], COARSE_UNIT, sums);
     }
 }
 
@@ -198,11 +171,11 @@ INLINE void multiply_tile(int rows, weight_source source, const input_block *lef
         running[i / TILE_VECTORS][i % TILE_VECTORS] =
             load(sums + i / TILE_VECTORS * TILE + first + i % TILE_VECTORS * LANES);
     for (size_t i = 0; i < blocks; i++, tile += weight.tile_bytes, ahead += share) {
-        for (size_t byte = 0; byte < share; byte += 64)
+        for (size_t byte = 0; unpacked && byte < share; byte += 64)
             __builtin_prefetch(ahead + byte, 0, 2);
         register_tile totals;
         multiply_block(rows, source, left + i, blocks,
-                       (unpacked ? right->unpacked[i].bytes : tile) + first * 4, totals);
+                       (unpacked ? right->unpacked[i].bytes : tile) + first * 4, ahead, totals);
         UNROLL
         for (int v = 0, col = first; v < TILE_VECTORS; v++, col += LANES) {
             const vfloat scales = unpacked ? load(right->unpacked[i].scales + col)
@@ -240,5 +213,5 @@ static void multiply_bytes(const void *left, int rows, const panel *right, float
         multiply_from(FROM_UNPACKED_CODES, left, rows, right, sums);
 }
 
-const arithmetic byte_arithmetic = {TILE,     BYTE_DEPTH_LIMIT, BYTE_TILE_ROWS, row_bytes,
-                                    pack_row, load_panel,       multiply_bytes};
+const arithmetic byte_arithmetic = {TILE,        BYTE_DEPTH_LIMIT, BYTE_TILE_ROWS, row_bytes,
+                                    pack_inputs, load_panel,       multiply_bytes};

@@ -133,22 +133,33 @@ static void test_16_bit_products_do_not_overflow(void **state)
     }
 }
 
-/* Every weight is the largest code, of one sign or the other, and every input the same. */
-static void test_8_bit_products_do_not_overflow(void **state)
+/* Each row of NF4 weights is one code, with the scale 1, but for a zero in column `ignored`. */
+static void check_served_row(void **state, const float x[NF4_BLOCK], int ignored)
 {
-    uint8_t codes[SHORT_SIDE][NF4_BLOCK / 2];
-    float scales[SHORT_SIDE], x[NF4_BLOCK], got[SHORT_SIDE], want[SHORT_SIDE];
-    for (int row = 0; row < SHORT_SIDE; row++) {
-        memset(codes[row], row % 2 ? 0xff : 0, sizeof codes[row]);
+    uint8_t codes[16][NF4_BLOCK / 2];
+    float scales[16], got[16], want[16] = {0};
+    for (int row = 0; row < 16; row++) {
+        memset(codes[row], row * 0x11, sizeof codes[row]);
+        codes[row][ignored / 2] = (uint8_t)(ignored % 2 ? row << 4 | 7 : 7 << 4 | row);
         scales[row] = 1;
-        want[row] = row % 2 ? 2 * NF4_BLOCK : -2 * NF4_BLOCK;
+        for (int col = 0; col < NF4_BLOCK; col++)
+            want[row] += x[col] * nf4_value(codes[row], WEIGHT_F32, &scales[row], col);
     }
-    for (int col = 0; col < NF4_BLOCK; col++)
-        x[col] = 2;
-    const weight_matrix matrix = {{WEIGHT_NF4, WEIGHT_F32, SHORT_SIDE, NF4_BLOCK}, codes, scales};
+    const weight_matrix matrix = {{WEIGHT_NF4, WEIGHT_F32, 16, NF4_BLOCK}, codes, scales};
     const cpu_options options = options_for(state, CPU_SERVE);
     multiply_row(&options, &matrix, x, got);
-    assert_near(relative_error(got, want, SHORT_SIDE), 0, 2e-2);
+    assert_near(relative_error(got, want, 16), 0, 2e-2);
+}
+
+/* Equal inputs make the largest sums. An outlier, wherever it is, must not round them away. */
+static void test_8_bit_products_survive_outliers_and_do_not_overflow(void **state)
+{
+    for (int outlier = 0; outlier < NF4_BLOCK; outlier += 3) {
+        float x[NF4_BLOCK];
+        for (int col = 0; col < NF4_BLOCK; col++)
+            x[col] = col != outlier ? 2 : outlier % 2 ? -160 : 2;
+        check_served_row(state, x, outlier);
+    }
 }
 
 #define ON_SET(test, set)                         \
@@ -164,7 +175,7 @@ int main(void)
         ON_EACH_SET(test_models_train_as_with_peft),
         ON_EACH_SET(test_models_serve_as_with_peft),
         ON_EACH_SET(test_16_bit_products_do_not_overflow),
-        ON_EACH_SET(test_8_bit_products_do_not_overflow),
+        ON_EACH_SET(test_8_bit_products_survive_outliers_and_do_not_overflow),
         ON_EACH_SET(test_a_head_with_a_large_mean_keeps_its_gradient),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

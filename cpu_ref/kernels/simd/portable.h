@@ -65,7 +65,7 @@ INLINE void transpose(vfloat rows[LANES])
         rows[i] = (vfloat){a[i], b[i], c[i], d[i]};
 }
 
-/* The first `count` < LANES floats; the other lanes load as 0. */
+/* The first `count` <= LANES floats; the other lanes load as 0. */
 INLINE vfloat load_first(const float *from, int count)
 {
     vfloat v = {0};
