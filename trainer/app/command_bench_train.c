@@ -65,7 +65,8 @@ static vulkan_counters read_counters(const job *task)
                                               : (vulkan_counters){0};
 }
 
-/* One step warms up. No work is queued across the start or the end of the timing. */
+/* Vulkan warms up for two steps: B starts as zeros, so only the second finds every f16 scale.
+ * No work is queued across the start or the end of the timing. */
 static status time_steps(train_bench *self, error *err)
 {
     job *task = self->task;
@@ -74,21 +75,22 @@ static status time_steps(train_bench *self, error *err)
     self->steps = config->max_steps > 0 ? config->max_steps : DEFAULT_STEPS;
     TRY(steps.source->reserve(steps.source, task->plan.plan.pass_rows, err));
     double start = 0;
-    for (int64_t step = 0; step <= self->steps; step++) {
-        if (step == 1) {
+    const int64_t first = task->choice.kind == DEVICE_VULKAN ? 2 : 1, end = first + self->steps;
+    for (int64_t step = 0; step < end; step++) {
+        if (step == first) {
             self->before = read_counters(task);
             self->tokens = 0;
             start = clock_seconds();
         }
         const update_rule rule = schedule_update_rule(config, config->learning_rate, step);
-        TRY(step_train(&steps, step, &rule, step > 0 && step < self->steps, &self->last, err));
+        TRY(step_train(&steps, step, &rule, step >= first && step + 1 < end, &self->last, err));
         self->tokens += self->last.data.tokens;
         if (!(self->last.gradient_norm > 0 && isfinite(self->last.gradient_norm)))
             return error_set(err, ERR_NUMERIC,
                              "the gradient's norm is %g, so a timing would mean nothing; run "
                              "`vulkora gradcheck`",
                              self->last.gradient_norm);
-        log_progress(false, "step %lld of %lld", (long long)step, (long long)self->steps);
+        log_progress(false, "step %lld of %lld", (long long)step + 1, (long long)end);
     }
     self->seconds = clock_seconds() - start;
     self->after = read_counters(task);
