@@ -108,6 +108,21 @@ void keep_own(uint pair)
     barrier();
 }
 
+void multiply_step(uint pair, uint k, inout frag_c products[SCORE_FRAGS])
+{
+    frag_a left;
+    if (RESIDENT) {
+        left = kept[(pair * TILE_K + k) / FRAG_K];
+    } else {
+        LOAD_FRAG(left, 0, TILE_K, frag_top(0), k, false);
+    }
+    FOR_SCORES {
+        frag_b right;
+        LOAD_FRAG(right, other_base(pair), TILE_K, frag_left(j), k, true);
+        products[j] = multiply_add(left, right, products[j]);
+    }
+}
+
 // products = own other^T.
 void multiply_pair(uint pair, out frag_c products[SCORE_FRAGS])
 {
@@ -119,19 +134,18 @@ void multiply_pair(uint pair, out frag_c products[SCORE_FRAGS])
             stage_other(pair, slice);
             barrier();
         }
-        UNROLL_DEPTH for (uint k = 0; k < TILE_K; k += FRAG_K) {
-            frag_a left;
-            if (RESIDENT) {
-                left = kept[(pair * TILE_K + k) / FRAG_K];
-            } else {
-                LOAD_FRAG(left, 0, TILE_K, frag_top(0), k, false);
-            }
-            FOR_SCORES {
-                frag_b right;
-                LOAD_FRAG(right, other_base(pair), TILE_K, frag_left(j), k, true);
-                products[j] = multiply_add(left, right, products[j]);
-            }
-        }
+        ALONG_DEPTH(k, TILE_K, DEEP_FRAGS || RESIDENT, multiply_step(pair, k, products));
+    }
+}
+
+void accumulate_step(uint pair, uint first, uint k)
+{
+    frag_a left;
+    LOAD_WEIGHTS(left, k);
+    [[unroll]] for (uint j = 0; j < SLICE_FRAGS; j++) {
+        frag_b right;
+        LOAD_FRAG(right, other_base(pair), TILE_K, k, frag_left(j), false);
+        sums[first + j] = multiply_add(left, right, sums[first + j]);
     }
 }
 
@@ -146,16 +160,7 @@ void accumulate(uint pair, uint first, bool staged)
             stage_other(pair, slice);
             barrier();
         }
-        UNROLL_DEPTH for (uint k = 0; k < TILE_N; k += FRAG_K) {
-            frag_a left;
-            LOAD_WEIGHTS(left, k);
-            [[unroll]] for (uint j = 0; j < SLICE_FRAGS; j++) {
-                const uint s = first + slice * SLICE_FRAGS + j;
-                frag_b right;
-                LOAD_FRAG(right, other_base(pair), TILE_K, k, frag_left(j), false);
-                sums[s] = multiply_add(left, right, sums[s]);
-            }
-        }
+        ALONG_DEPTH(k, TILE_N, DEEP_FRAGS, accumulate_step(pair, first + slice * SLICE_FRAGS, k));
     }
 }
 

@@ -16,7 +16,6 @@ shared uvec4 stage[STAGE_QUADS];
 #define COLUMN_MAJOR gl_CooperativeMatrixLayoutColumnMajor
 
 #define TEAM gl_SubgroupID
-#define UNROLL_DEPTH [[unroll]]
 #define STAGED_FORMAT OPERAND
 #define STAGED_QUADS HALF_QUADS
 #define STAGED_AT(base, cols, row, col) ((base) + (row) * ((cols) / 8 + 1) + (col) / 8)
@@ -72,7 +71,6 @@ void stage_octet(uint base, uint cols, uint row, uint col, octet staged)
 #define frag_c mat4
 
 #define TEAM THREAD
-#define UNROLL_DEPTH [[dont_unroll]]
 #define STAGED_FORMAT FORMAT_F32
 #define STAGED_QUADS PLAIN_QUADS
 #define STAGED_AT(base, cols, row, col) ((base) + (row) * ((cols) / 4) + (row) / 4 + (col) / 4)
@@ -132,6 +130,16 @@ void stage_octet(uint base, uint cols, uint row, uint col, octet staged)
 #endif
 
 #define ZERO_FRAG (frag_c(0.0))
+
+// Takes a step for each fragment along a depth. Shallow fragments make too many steps to unroll.
+const bool DEEP_FRAGS = FRAG_K >= 16;
+#define ALONG_DEPTH(k, depth, unrolled, step)                    \
+    if (unrolled)                                                \
+        [[unroll]] for (uint k = 0; k < depth; k += FRAG_K)      \
+            step;                                                \
+    else                                                         \
+        [[dont_unroll]] for (uint k = 0; k < depth; k += FRAG_K) \
+            step
 
 // Whether f32 values must be scaled into f16's range on their way to the stage.
 const bool STAGES_HALVES = STAGED_FORMAT == FORMAT_F16;

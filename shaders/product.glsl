@@ -89,8 +89,7 @@ void multiply(uint depth)
                               convert_right(next_right[item]));
         barrier();
         prefetch(k + TILE_K, end);
-        UNROLL_DEPTH for (uint step = 0; step < TILE_K; step += FRAG_K)
-            multiply_step(base, step);
+        ALONG_DEPTH(within, TILE_K, DEEP_FRAGS, multiply_step(base, within));
         if (BUFFERS == 2)
             base = SLICE_QUADS - base;
         else

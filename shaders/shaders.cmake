@@ -44,7 +44,11 @@ function(vulkora_embed_shaders folder definitions_out)
 
     vulkora_variant(PLAIN --target-env=vulkan1.2
                     ${tiled} cross_entropy decode gate gather ranges rmsnorm rope sum update)
-    if(coopmat)
+    if(NOT coopmat)
+        message(WARNING "Only the plain Vulkan tier is built, so a GPU's matrix units will be idle. "
+                        "For all tiers, use the Vulkan SDK or conda-forge's shaderc and "
+                        "libvulkan-headers.")
+    else()
         list(APPEND definitions VULKORA_COOPMAT)
         vulkora_variant(COOPMAT "--target-env=vulkan1.2;-DCOOPMAT" ${tiled})
     endif()

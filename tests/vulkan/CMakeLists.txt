@@ -18,6 +18,7 @@ endforeach()
 foreach(name backend candidates model ops spills spirv tuner)
     vulkora_test(test_vulkan_${name} LINKS vulkan_fixture)
 endforeach()
+vulkora_test(test_vulkan_program LINKS vulkan_fixture test_program)
 
 # lavapipe's subgroups are as wide as its vectors: 4, 8 by default, and 16.
 foreach(bits 128 512)

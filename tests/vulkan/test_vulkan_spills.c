@@ -14,6 +14,7 @@ static gpu *open_navi21(void)
     setenv("VK_DRIVER_FILES", VULKORA_RADV_DRIVER, 1);
     setenv("VK_ICD_FILENAMES", VULKORA_RADV_DRIVER, 1);
     setenv("RADV_FORCE_FAMILY", "navi21", 1);
+    setenv("VULKORA_VULKAN_STATISTICS", "1", 1);
     gpu_open(0, &device, &test_error);
 #endif
     if (!device || !strstr(device->traits.info.name, "NAVI21")) {

@@ -26,9 +26,8 @@ static const recipe matmul_recipes[] = {
     {COOPMAT, {128, 128, 32}, 2, 4, false}, /* half the registers: AMD at wave32 */
     {COOPMAT, {128, 256, 32}, 2, 4, false},
     {COOPMAT, {128, 128, 64}, 2, 4, false},
-    {COOPMAT, {128, 128, 32}, 4, 4, false}, /* 32 x 32 for a subgroup: Intel */
+    {COOPMAT, {128, 128, 32}, 4, 4, true}, /* 32 x 32 for a subgroup: Intel */
     {COOPMAT, {64, 64, 32}, 2, 2, false},
-    {COOPMAT, {64, 64, 16}, 4, 4, true},
     {PLAIN, {128, 128, 16}, 16, 16, false}, /* 8 x 8 for an invocation */
     {PLAIN, {64, 128, 16}, 16, 16, false},
     {PLAIN, {64, 64, 16}, 8, 8, true},
@@ -53,14 +52,15 @@ static const recipe attention_recipes[] = {
     {COOPMAT2, {64, 64, 0}, 4, 1, false},
     {COOPMAT2, {128, 64, 0}, 8, 1, false},
     {COOPMAT2, {64, 32, 0}, 4, 1, false},
+    {COOPMAT2, {64, 64, 0}, 8, 1, false}, /* fewer registers, for the backward pass */
+    {COOPMAT2, {128, 32, 0}, 8, 1, false},
     {COOPMAT2, {32, 32, 0}, 4, 1, true},
     {COOPMAT, {0, 64, 0}, 4, 1, false}, /* a subgroup has its rows to itself */
     {COOPMAT, {0, 32, 0}, 4, 1, false},
     {COOPMAT, {0, 32, 0}, 8, 1, false},
     {COOPMAT, {0, 32, 0}, 4, 2, false},
     {COOPMAT, {0, 64, 64}, 4, 2, false}, /* large heads go in slices */
-    {COOPMAT, {0, 64, 64}, 2, 4, false},
-    {COOPMAT, {0, 32, 32}, 2, 4, true},
+    {COOPMAT, {0, 64, 64}, 2, 4, true},
     {PLAIN, {0, 32, 32}, 16, 8, true},
     {PLAIN, {0, 64, 64}, 8, 16, false},
     {PLAIN, {0, 32, 32}, 8, 8, false},
@@ -172,7 +172,6 @@ static bool fit_block(const gpu_target *target, const problem *task, candidate *
     if (target->rehearses) {
         unit = c->fragment;
         c->threads = c->subgroup;
-        c->tile = (product_shape){c->tile.m / 4, c->tile.n / 4, c->tile.k / 4};
     }
     if (unit.m == 0)
         return false;
@@ -212,6 +211,16 @@ static bool fit(const gpu_target *target, const problem *task, candidate *c)
            registers_suffice(target, task, c);
 }
 
+/* lavapipe's fragments have half the side of a GPU's, so there its tiles do too: they keep their
+ * structure, and their code stays small enough to compile. A rehearsal has a single subgroup. */
+static product_shape tile_of(const gpu_target *target, const problem *task, const recipe *r)
+{
+    const bool halved = target->traits->info.type == VULKAN_SOFTWARE && r->tier == COOPMAT &&
+                        (problem_is_matmul(task) || problem_is_attention(task));
+    const int divisor = r->tier == COOPMAT2 && target->rehearses ? 4 : halved ? 2 : 1;
+    return (product_shape){r->tile.m / divisor, r->tile.n / divisor, r->tile.k / divisor};
+}
+
 /* Adds a recipe at each subgroup size, and with each way of decoding. */
 static int add_recipe(const gpu_target *target, const problem *task, const recipe *r,
                       candidate *out, int count)
@@ -221,7 +230,7 @@ static int add_recipe(const gpu_target *target, const problem *task, const recip
     const bool pins = r->tier != PLAIN || traits->least_subgroup < traits->most_subgroup;
     for (int size = traits->most_subgroup; size >= traits->least_subgroup; size /= 2) {
         candidate c = candidate_start(target, r->tier, pins ? size : 0);
-        c.tile = r->tile;
+        c.tile = tile_of(target, task, r);
         c.team_rows = r->team_rows;
         c.team_cols = r->team_cols;
         c.threads *= r->team_rows * r->team_cols;

@@ -146,9 +146,11 @@ static bool read_extensions(VkInstance instance, gpu_traits *self)
     self->has_budget = extension_listed(list, count, VK_EXT_MEMORY_BUDGET_EXTENSION_NAME);
     self->is_portability_subset = extension_listed(list, count, "VK_KHR_portability_subset");
     self->has_statistics =
+        getenv("VULKORA_VULKAN_STATISTICS") &&
         extension_listed(list, count, VK_KHR_PIPELINE_EXECUTABLE_PROPERTIES_EXTENSION_NAME);
     if (extension_listed(list, count, VK_EXT_SUBGROUP_SIZE_CONTROL_EXTENSION_NAME))
         read_subgroup_control(self);
+    self->offers_matrix_units = extension_listed(list, count, "VK_KHR_cooperative_matrix");
     matrix_units_read(instance, list, count, self);
     const bool usable = extension_listed(list, count, VK_KHR_PUSH_DESCRIPTOR_EXTENSION_NAME);
     free(list);

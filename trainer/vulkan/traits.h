@@ -32,8 +32,10 @@ typedef struct {
     int thread_limit, group_limit;
     int subgroup, least_subgroup, most_subgroup, subgroups_limit;
     bool full_subgroups, pins_subgroups;
-    bool has_budget, is_portability_subset, has_statistics;
+    bool has_budget, is_portability_subset;
+    bool has_statistics; /* only on request, since they may keep a driver from caching kernels */
 
+    bool offers_matrix_units; /* whether or not this build can use them */
     matrix_shapes f16, bf16;
     int block_dimension_limit;
     bool can_rehearse; /* whether the coopmat2 kernels can run with subgroup scope */

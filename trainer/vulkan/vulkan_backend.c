@@ -1,10 +1,11 @@
 #include "vulkan/vulkan_backend.h"
 
+#include "base/log.h"
 #include "vulkan/engine.h"
 
-static status check_options(const vulkan_options *options, const vulkan_device_info *info,
-                            error *err)
+static status check_options(const vulkan_options *options, const gpu_traits *traits, error *err)
 {
+    const vulkan_device_info *info = &traits->info;
     const char *tier = vulkan_tier_name(options->tier);
     if (options->f32 && options->tier > VULKAN_TIER_PLAIN)
         return error_set(
@@ -19,6 +20,11 @@ static status check_options(const vulkan_options *options, const vulkan_device_i
             "this build lacks the %s kernels, since its glslc or Vulkan headers were too "
             "old; build with the Vulkan SDK, or use kernel_tier: auto",
             tier);
+    if (options->tier == VULKAN_TIER_AUTO && !options->f32 && traits->offers_matrix_units)
+        log_warning(
+            "the matrix units of %s will be idle, since this build's glslc or Vulkan headers "
+            "were too old; build with the Vulkan SDK to use them",
+            info->name);
 #endif
     if (!info->tiers[options->tier])
         return error_set(
@@ -39,7 +45,7 @@ status vulkan_backend_open(const vulkan_options *options, backend **out, error *
     gpu *device;
     engine *opened;
     TRY(gpu_open(options->device, &device, err));
-    status st = check_options(options, &device->traits.info, err);
+    status st = check_options(options, &device->traits, err);
     if (st == OK)
         st = engine_open(device, &(engine_settings){.options = *options}, &opened, err);
     if (st != OK) {
@@ -90,5 +96,7 @@ status vulkan_count_ops(backend *self, const program *code, op_range ops, int ex
 
 void vulkan_describe_kernels(const backend *self, buffer *out)
 {
-    choices_describe(&((const engine *)self)->choices, out);
+    const engine *owner = (const engine *)self;
+    choices_describe(&owner->choices, out);
+    pipelines_describe(owner->device, out);
 }

@@ -54,7 +54,8 @@ typedef struct {
 } vulkan_options;
 
 /* The environment variable VULKORA_VULKAN_FAULT injects a fault, for tests: "lost:N" loses the
- * device at the Nth step's wait, and "allocation:N" fails the Nth allocation. Both count from 1. */
+ * device at the Nth step's wait, "allocation:N" fails the Nth allocation, and "kernel:N" spoils the
+ * Nth kernel that the tuner checks. All count from 1. */
 status vulkan_backend_open(const vulkan_options *options, backend **out, error *err);
 
 /* The calls below take a back end that vulkan_backend_open made. */
@@ -89,7 +90,8 @@ typedef struct {
 /* Takes about a second, by device timestamps. */
 status vulkan_measure_peaks(backend *self, vulkan_peaks *out, error *err);
 
-/* After prepare: appends a line for each kernel choice that the program uses. */
+/* After prepare: appends a line for each kernel choice that the program uses and, with
+ * VULKORA_VULKAN_STATISTICS set, one for each compiled kernel with its registers and spills. */
 void vulkan_describe_kernels(const backend *self, buffer *out);
 
 #endif
