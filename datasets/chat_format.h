@@ -16,7 +16,7 @@ typedef struct {
     bool appends_terminator; /* the template writes none, so we do */
     bool refuses_plain_chat; /* so a row that it refuses is not to blame */
     bool wants_arguments_as_text, drops_system_message;
-    buffer trailer;          /* what the template writes after the last turn's terminator */
+    buffer trailer; /* what the template writes after the last turn's terminator */
 } chat_format;
 
 /* Free `out` after a failure too. */
