@@ -30,6 +30,7 @@ typedef struct {
 
 typedef struct {
     query_state *state;
+    int first; /* row */
     matrix q, dout, dq;
 } query_block;
 
@@ -50,8 +51,8 @@ static query_block block_of(const worker *self, const attention_op *o, int head,
     const int rows = MIN(TILE, o->q.rows - tile * TILE), size = ROUND_UP(o->heads.size, LANES);
     const size_t area = (size_t)TILE * size;
     float *arrays = (float *)(state + 1);
-    return (query_block){state, dense(arrays, rows, size), dense(arrays + area, rows, size),
-                         dense(arrays + 2 * area, rows, size)};
+    return (query_block){state, tile * TILE, dense(arrays, rows, size),
+                         dense(arrays + area, rows, size), dense(arrays + 2 * area, rows, size)};
 }
 
 /* The first tile of keys that a tile of queries can see. */
@@ -81,20 +82,42 @@ static void prepare_queries(const worker *self, const attention_backward_op *o, 
 typedef struct {
     int tile;
     span rows;
+    int latest_end; /* no query from here on sees any of them */
     matrix k, k_across, v_across, dk, dv;
     backward_scratch *scratch;
 } key_block;
 
+/* Some of a tile's queries, and the keys that they may see, each counted from its tile's start. */
+typedef struct {
+    span queries, keys;
+} region;
+
+INLINE matrix rows_in(matrix m, span rows)
+{
+    return matrix_rows(m, rows.first, rows.end - rows.first);
+}
+
+INLINE matrix cols_in(matrix m, span cols)
+{
+    return matrix_cols(m, cols.first, ROUND_UP(cols.end, LANES) - cols.first);
+}
+
+INLINE matrix scores_in(float *tile, region part)
+{
+    return cols_in(rows_in(dense(tile, TILE, TILE), part.queries), part.keys);
+}
+
 /* Turns scores into weights, and the weights' gradients into those of the scores. */
-INLINE void softmax_backward(const key_block *keys, const query_state *queries, span rows,
+INLINE void softmax_backward(const key_block *keys, const query_block *queries, region part,
                              bool masked)
 {
     backward_scratch *scratch = keys->scratch;
-    const int cols = keys->k_across.cols, first_key = keys->rows.first;
-    for (int row = 0; row < rows.end - rows.first; row++) {
-        const int query = rows.first + row;
-        const float log_sum = queries->log_sums[row], dot = queries->dots[row];
-        for (int col = 0, i = row * TILE; col < cols; col += LANES, i += LANES) {
+    const int first_key = keys->rows.first;
+    for (int row = part.queries.first; row < part.queries.end; row++) {
+        const int query = queries->first + row;
+        const float log_sum = queries->state->log_sums[row], dot = queries->state->dots[row];
+        for (int col = part.keys.first; col < part.keys.end; col += LANES) {
+            const int i = row * TILE + col;
             vfloat weight = power_of_two(load(scratch->weights + i) - log_sum);
             if (masked) {
                 const vint seen = (counting_from(first_key + col) <= query) &
@@ -107,21 +130,41 @@ INLINE void softmax_backward(const key_block *keys, const query_state *queries, 
     }
 }
 
-/* Adds to dk and dv. Returns the gradient of the scores, without their scale. */
-static matrix backward_tile(const key_block *keys, const query_block *queries, span rows,
+/* Adds to dk and dv, and leaves the gradient of the scores, without their scale. */
+static void backward_region(const key_block *keys, const query_block *queries, region part,
                             bool masked, const query_block *next)
 {
-    const matrix weights = {keys->scratch->weights, queries->q.rows, keys->k_across.cols, TILE};
-    const matrix dscores = {keys->scratch->dscores, weights.rows, weights.cols, TILE};
-    multiply_floats(by_rows(queries->q), keys->k_across, weights, false);
-    multiply_and_prefetch(by_rows(queries->dout), keys->v_across, dscores, false, queries->dq);
+    const matrix weights = scores_in(keys->scratch->weights, part);
+    const matrix dscores = scores_in(keys->scratch->dscores, part);
+    const matrix q = rows_in(queries->q, part.queries), dout = rows_in(queries->dout, part.queries);
+    multiply_floats(by_rows(q), cols_in(keys->k_across, part.keys), weights, false);
+    multiply_and_prefetch(by_rows(dout), cols_in(keys->v_across, part.keys), dscores, false,
+                          rows_in(queries->dq, part.queries));
     if (masked)
-        softmax_backward(keys, queries->state, rows, true);
+        softmax_backward(keys, queries, part, true);
     else
-        softmax_backward(keys, queries->state, rows, false);
-    multiply_and_prefetch(by_cols(weights), queries->dout, keys->dv, true, next->q);
-    multiply_and_prefetch(by_cols(dscores), queries->q, keys->dk, true, next->dout);
-    return dscores;
+        softmax_backward(keys, queries, part, false);
+    multiply_and_prefetch(by_cols(weights), dout, rows_in(keys->dv, part.keys), true,
+                          rows_in(next->q, part.queries));
+    multiply_and_prefetch(by_cols(dscores), q, rows_in(keys->dk, part.keys), true,
+                          rows_in(next->dout, part.queries));
+}
+
+/* Covers what the queries `rows` see of the keys, and returns the number of regions. Where some is
+ * hidden, each half of the queries skips the keys before its first root and after its last row. */
+static int find_regions(index_table spans, span rows, const key_block *keys, visibility sees,
+                        region out[2])
+{
+    const span all = keys->rows;
+    const int step = sees == SEES_ALL ? TILE : TILE / 2;
+    int count = 0;
+    for (int first = rows.first; first < MIN(rows.end, keys->latest_end); first += step) {
+        const int end = MIN(first + step, MIN(rows.end, keys->latest_end));
+        const int first_key = MAX(index_at(spans, first, 0) - all.first, 0) / LANES * LANES;
+        out[count++] = (region){{first - rows.first, end - rows.first},
+                                {first_key, MIN(end, all.end) - all.first}};
+    }
+    return count;
 }
 
 static key_block load_keys(const worker *self, const attention_op *o, int kv_head, int tile)
@@ -130,7 +173,7 @@ static key_block load_keys(const worker *self, const attention_op *o, int kv_hea
     const span rows = tile_span(tile, o->q.rows);
     const matrix k = head_of(matrix_of(self, o->k), o->heads, kv_head, rows);
     const int across = ROUND_UP(k.rows, LANES), size = ROUND_UP(k.cols, LANES);
-    const key_block keys = {
+    key_block keys = {
         .tile = tile,
         .rows = rows,
         .k = copy_to_scratch(k, scratch->keys),
@@ -145,8 +188,10 @@ static key_block load_keys(const worker *self, const attention_op *o, int kv_hea
     matrix_copy((matrix){0}, 0, keys.dk);
     matrix_copy((matrix){0}, 0, keys.dv);
     const index_table spans = indices_of(self, o->spans);
-    for (int i = 0; i < TILE; i++)
+    for (int i = 0; i < TILE; i++) {
         scratch->ends[i] = i < k.rows ? index_at(spans, rows.first + i, 1) : 0;
+        keys.latest_end = MAX(keys.latest_end, scratch->ends[i]);
+    }
     return keys;
 }
 
@@ -156,20 +201,25 @@ static void visit_queries(const worker *self, const attention_backward_op *o, co
     const attention_op *forward = &o->forward;
     const span rows = tile_span(tile, forward->q.rows);
     const query_block queries = block_of(self, forward, head, tile);
-    const visibility sees = forest_visibility(indices_of(self, forward->spans), rows, keys->rows);
+    const index_table spans = indices_of(self, forward->spans);
+    const visibility sees = forest_visibility(spans, rows, keys->rows);
     const int group = forward->heads.query_heads / forward->heads.kv_heads;
     const query_block next = (head + 1) % group > 0
                                  ? block_of(self, forward, head + 1, tile)
                                  : block_of(self, forward, head + 1 - group, MAX(tile - 1, 0));
-    matrix dscores = {0};
-    if (sees != SEES_NONE)
-        dscores = backward_tile(keys, &queries, rows, sees == SEES_SOME, &next);
+    region parts[2];
+    const int count = find_regions(spans, rows, keys, sees, parts);
+    for (int i = 0; i < count; i++)
+        backward_region(keys, &queries, parts[i], sees == SEES_SOME, &next);
+
     team_wait_for(&queries.state->turn, keys->tile);
     const bool is_last = tile == keys->tile; /* a query's own keys are its last */
     const matrix dq = head_of(matrix_of(self, o->dq), forward->heads, head, rows);
-    if (sees != SEES_NONE)
-        multiply_and_prefetch(by_rows(dscores), keys->k, queries.dq, true,
-                              is_last ? dq : (matrix){0});
+    for (int i = 0; i < count; i++)
+        multiply_and_prefetch(by_rows(scores_in(keys->scratch->dscores, parts[i])),
+                              rows_in(keys->k, parts[i].keys),
+                              rows_in(queries.dq, parts[i].queries), true,
+                              is_last ? rows_in(dq, parts[i].queries) : (matrix){0});
     atomic_store_explicit(&queries.state->turn, keys->tile + 1, memory_order_release);
     if (is_last)
         matrix_copy(queries.dq, forward->scale, dq);

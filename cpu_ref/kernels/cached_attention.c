@@ -20,8 +20,7 @@ static cache_block block_of(const worker *self, view cache, head_layout heads, i
                             int slot)
 {
     const size_t first = ((size_t)kv_head * cache.rows + slot - slot % TILE) * heads.size;
-    return (cache_block){(char *)host_address(self->host, cache) +
-                             first * element_bytes(cache.type),
+    return (cache_block){(char *)host_first(self->host, cache) + first * element_bytes(cache.type),
                          cache.type == TYPE_F16};
 }
 

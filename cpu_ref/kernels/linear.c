@@ -60,8 +60,9 @@ static void finish_linear(const void *context, matrix sums, int first_row, int f
 void run_linear(worker *self, const linear_op *o)
 {
     const bool gated = view_present(o->gated);
-    const linear_outputs out = {matrix_of(self, o->bias), matrix_of(self, o->residual),
-                                matrix_of(self, o->y), matrix_of(self, o->gated),
+    const linear_outputs out = {optional_matrix_of(self, o->bias),
+                                optional_matrix_of(self, o->residual), matrix_of(self, o->y),
+                                optional_matrix_of(self, o->gated),
                                 .gates_at_once = gated && o->gated.cols % TILE == 0};
     matmul product = {.rows = o->y.rows,
                       .cols = o->y.cols,
@@ -116,7 +117,7 @@ void run_linear_backward(worker *self, const linear_backward_op *o)
 {
     const tiled_weight *weight = &self->weights[o->weight];
     const int cols = weight->shape.cols;
-    const matrix dx = matrix_of(self, o->dx), gate_up = matrix_of(self, o->gate_up);
+    const matrix dx = matrix_of(self, o->dx), gate_up = optional_matrix_of(self, o->gate_up);
     matmul product = {
         .rows = dx.rows, .cols = cols, .finish = finish_plain, .context = &dx, .touched = {dx}};
     gate_gradients gates;

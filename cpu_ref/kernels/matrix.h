@@ -20,7 +20,12 @@ typedef struct {
 
 INLINE matrix matrix_of(const worker *self, view v)
 {
-    return (matrix){host_address(self->host, v), v.rows, v.cols, (size_t)v.stride};
+    return (matrix){host_first(self->host, v), v.rows, v.cols, (size_t)v.stride};
+}
+
+INLINE matrix optional_matrix_of(const worker *self, view v)
+{
+    return view_present(v) ? matrix_of(self, v) : (matrix){0};
 }
 
 INLINE float *matrix_at(matrix m, int row, int col)
@@ -102,7 +107,7 @@ typedef struct {
 
 INLINE index_table indices_of(const worker *self, view v)
 {
-    return (index_table){host_address(self->host, v), (size_t)v.stride};
+    return (index_table){host_first(self->host, v), (size_t)v.stride};
 }
 
 INLINE int index_at(index_table table, int row, int col)
@@ -137,6 +142,7 @@ INLINE bool next_task(worker *self, int count, int *task)
 INLINE span piece_of(int total, int unit, int count, int index)
 {
     const int64_t units = DIVIDE_UP(total, unit);
+    count = MAX(count, 1);
     return (span){(int)(units * index / count) * unit,
                   MIN(total, (int)(units * (index + 1) / count) * unit)};
 }

@@ -13,7 +13,7 @@ static int line_count(view flat)
 INLINE matrix line_of(const worker *self, const view *flat, int line)
 {
     const size_t first = (size_t)line * LINE;
-    return dense((float *)host_address(self->host, *flat) + first, 1,
+    return dense((float *)host_first(self->host, *flat) + first, 1,
                  (int)MIN(LINE, view_extent(*flat) - first));
 }
 
@@ -37,7 +37,7 @@ void run_sum(worker *self, const sum_op *o)
         totals[task] = total;
     }
     for (int task; next_task(self, 1, &task);) {
-        float *result = host_address(self->host, o->total);
+        float *result = host_first(self->host, o->total);
         double total = *result;
         for (int i = 0; i < pieces; i++)
             total += totals[i];
@@ -102,7 +102,7 @@ static void update_line(const worker *self, const update_op *o, update_factors f
 
 void run_update(worker *self, const update_op *o)
 {
-    const float *norm_squared = host_address(self->host, o->norm_squared);
+    const float *norm_squared = host_first(self->host, o->norm_squared);
     for (span lines; next_rows(self, line_count(o->gradient), LINE, &lines);) {
         if (!isfinite(*norm_squared))
             continue;

@@ -45,8 +45,8 @@ void run_rmsnorm(worker *self, const rmsnorm_op *o)
 void run_rmsnorm_backward(worker *self, const rmsnorm_backward_op *o)
 {
     const matrix x = matrix_of(self, o->x), gain = matrix_of(self, o->gain);
-    const matrix dy = matrix_of(self, o->dy), residual = matrix_of(self, o->residual);
-    const matrix dx = matrix_of(self, o->dx), again = matrix_of(self, o->dx_operand);
+    const matrix dy = matrix_of(self, o->dy), residual = optional_matrix_of(self, o->residual);
+    const matrix dx = matrix_of(self, o->dx), again = optional_matrix_of(self, o->dx_operand);
     for (span rows; next_rows(self, x.rows, x.cols, &rows);) {
         for (int row = rows.first; row < rows.end; row++) {
             normalize_backward(x, gain, o->epsilon, row, dy, residual, dx);
@@ -84,7 +84,8 @@ INLINE matrix gain_of_head(matrix gains, head_layout heads, int col)
 void run_rope(worker *self, const rope_op *o)
 {
     const matrix x = matrix_of(self, o->x), y = matrix_of(self, o->y);
-    const matrix gains = matrix_of(self, o->gains), rotation = matrix_of(self, o->rotation);
+    const matrix gains = optional_matrix_of(self, o->gains),
+                 rotation = matrix_of(self, o->rotation);
     const int size = o->heads.size;
     for (span rows; next_rows(self, x.rows, x.cols, &rows);) {
         for (int row = rows.first; row < rows.end; row++) {
@@ -102,8 +103,9 @@ void run_rope(worker *self, const rope_op *o)
 
 void run_rope_backward(worker *self, const rope_backward_op *o)
 {
-    const matrix x = matrix_of(self, o->x), gradient = matrix_of(self, o->gradient);
-    const matrix gains = matrix_of(self, o->gains), rotation = matrix_of(self, o->rotation);
+    const matrix x = optional_matrix_of(self, o->x), gradient = matrix_of(self, o->gradient);
+    const matrix gains = optional_matrix_of(self, o->gains),
+                 rotation = matrix_of(self, o->rotation);
     const int size = o->heads.size;
     for (span rows; next_rows(self, gradient.rows, gradient.cols, &rows);) {
         for (int row = rows.first; row < rows.end; row++) {
@@ -125,7 +127,8 @@ void run_rope_backward(worker *self, const rope_backward_op *o)
 void run_gather(worker *self, const gather_op *o)
 {
     const matrix x = matrix_of(self, o->x), y = matrix_of(self, o->y);
-    const index_table index = indices_of(self, o->index);
+    const index_table index =
+        view_present(o->index) ? indices_of(self, o->index) : (index_table){0};
     for (span rows; next_rows(self, y.rows, y.cols, &rows);) {
         for (int row = rows.first; row < rows.end; row++) {
             const int from = index.data ? index_at(index, row, 0) : row;
@@ -164,7 +167,8 @@ static void cross_entropy_of_row(const worker *self, const cross_entropy_op *o, 
 
     const index_table spans = indices_of(self, o->target_spans),
                       tokens = indices_of(self, o->tokens);
-    const matrix weights = matrix_of(self, o->weights), dlogits = matrix_of(self, o->dlogits);
+    const matrix weights = matrix_of(self, o->weights),
+                 dlogits = optional_matrix_of(self, o->dlogits);
     const int first = index_at(spans, row, 0), end = first + index_at(spans, row, 1);
     float loss = 0, total_weight = 0;
     for (int i = first; i < end; i++) {

@@ -12,6 +12,7 @@ import sys
 from pathlib import Path
 
 BENCH = Path(__file__).resolve().parent
+PROGRAM = str(BENCH.parents[1] / "build" / "vulkora")
 PEER_HELD_TO_AVX2 = {
     "ATEN_CPU_CAPABILITY": "avx2",
     "MKL_ENABLE_INSTRUCTIONS": "AVX2",
@@ -27,7 +28,7 @@ PEER_KEEPS_ITS_MEMORY = {
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", help="a folder or Hub id, or a config.json for random weights")
-    parser.add_argument("--program", default=str(BENCH.parents[1] / "build" / "vulkora"))
+    parser.add_argument("--program", default=PROGRAM)
     parser.add_argument("--kernels", choices=["auto", "avx2"], default="auto")
     parser.add_argument("--adapter", choices=["qlora", "lora"], default="qlora")
     parser.add_argument("--peers", default="f32,bf16", help="of f32 and bf16, with +compile or not")
