@@ -16,7 +16,7 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 add_compile_definitions(_DEFAULT_SOURCE _FILE_OFFSET_BITS=64 VULKORA_VERSION="${PROJECT_VERSION}")
 add_compile_options(-Wall -Wextra $<$<BOOL:${VULKORA_WERROR}>:-Werror>)
 if(VULKORA_SANITIZE)
-    add_compile_options(-g -fsanitize=address,undefined -fno-sanitize-recover=all
+    add_compile_options(-O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all
                         -fno-omit-frame-pointer)
     add_link_options(-fsanitize=address,undefined)
 endif()

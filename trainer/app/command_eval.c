@@ -53,6 +53,20 @@ static status find_adapter(evaluation *self, error *err)
     return OK;
 }
 
+static bool has_runs_held_out_data(const evaluation *self)
+{
+    return self->record.validation ==
+           dataset_batches(self->task->data, SET_VALIDATION)->fingerprint;
+}
+
+/* Where the report's validation curve starts: at the base model's loss, if the run began there. */
+static double first_eval_loss(const evaluation *self)
+{
+    const bool began_at_base = !json_member(self->record.config, "lora_model_dir");
+    return began_at_base && has_runs_held_out_data(self) ? self->measures[MEASURE_LOSS].before
+                                                         : NAN;
+}
+
 static void warn_if_unlike_the_run(const evaluation *self)
 {
     const job *task = self->task;
@@ -61,8 +75,7 @@ static void warn_if_unlike_the_run(const evaluation *self)
     if (record->quantized != (task->config.adapter == CONFIG_QLORA))
         log_warning("the adapter was trained with adapter: %s, and is scored on the other base",
                     record->quantized ? "qlora" : "lora");
-    if (task->config.data.val_set_size > 0 &&
-        record->validation != dataset_batches(task->data, SET_VALIDATION)->fingerprint)
+    if (task->config.data.val_set_size > 0 && !has_runs_held_out_data(self))
         log_warning("these are not the rows that the run held out, so it may have trained on them; "
                     "give eval the run's " RESOLVED_CONFIG_FILE);
 }
@@ -159,7 +172,8 @@ static status run(evaluation *self, error *err)
         self->measures[MEASURE_FIRST_SCORE + kind].after = share_right(&self->answers, kind, true);
     }
     TRY(save_predictions(self, err));
-    const report_findings findings = {NAN, self->measures, MEASURE_COUNT, self->answers.items,
+    const report_findings findings = {first_eval_loss(self), self->measures, MEASURE_COUNT,
+                                      self->answers.items,
                                       MIN(self->answers.count, REPORTED_ANSWERS)};
     return report_write(self->folder, &findings, err);
 }
