@@ -9,12 +9,10 @@
 #include <inttypes.h>
 #include <math.h>
 
-#define BUDGET_SECONDS 6.0   /* of timing, for all problems; compiling and checking come on top */
-#define TRIAL_SECONDS 0.008  /* one run takes more rows until it lasts this long, or has them all \
-                              */
+#define BUDGET_SECONDS 6.0   /* of timing, for all problems; compiling and checking are extra */
+#define TRIAL_SECONDS 0.008  /* a run takes more rows until it lasts this long */
 #define WARM_UP_SECONDS 0.1  /* lets the clocks rise */
-#define WORTHWHILE_GAIN 0.98 /* a candidate must beat an earlier, likelier one by more than noise \
-                              */
+#define WORTHWHILE_GAIN 0.98 /* a likelier candidate must be beaten by more than noise */
 
 enum {
     TIMED_RUNS = 3,
