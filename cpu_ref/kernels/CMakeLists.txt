@@ -11,6 +11,9 @@ function(vulkora_kernel_set name)
         LINKS vulkora_kernels)
     # Copying small structs as vectors stalls on the scalar stores that have just filled them.
     target_compile_options(vulkora_kernels_${name} PRIVATE -fno-math-errno -fno-tree-slp-vectorize ${ARGN})
+    if(VULKORA_SANITIZE)
+        target_compile_options(vulkora_kernels_${name} PRIVATE -O1 -DKERNELS_SANITIZED)
+    endif()
     target_link_libraries(vulkora_kernels PRIVATE vulkora_kernels_${name})
 endfunction()
 

@@ -30,6 +30,7 @@ typedef struct {
     const matmul *product;
     packed_term terms[LORA_PART_LIMIT + 1];
     matmul_scratch *scratch;
+    int row_unit; /* the register tile of the last term */
     int next_col; /* of the panel that this thread will probably take next */
 } matmul_job;
 
@@ -253,7 +254,7 @@ static task_plan plan_tasks(const matmul *product, int threads)
 
 static void run_task(matmul_job *job, const task_plan *plan, int task, int threads)
 {
-    const int unit = job->terms[job->product->term_count - 1].kind->tile_rows;
+    const int unit = job->row_unit;
     const int sliced = task - plan->whole_pieces;
     const int piece = sliced < 0 ? task : plan->whole_pieces + sliced / plan->slices;
     span rows = piece_of(job->product->rows, unit, plan->bands, piece / plan->groups);
@@ -275,11 +276,12 @@ static void run_task(matmul_job *job, const task_plan *plan, int task, int threa
 
 void matmul_run(worker *self, const matmul *product)
 {
-    matmul_job job = {.product = product, .scratch = self->local};
+    matmul_job job = {.product = product, .scratch = self->local, .row_unit = 1};
     uint8_t *unused = self->shared;
     int depth = 0;
     for (int i = 0; i < product->term_count; i++) {
         job.terms[i] = plan_term(&product->terms[i], self, &unused);
+        job.row_unit = job.terms[i].kind->tile_rows;
         depth += product->terms[i].left.cols;
     }
     for (span rows; next_rows(self, product->rows, depth, &rows);) {

@@ -31,7 +31,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--program", default=PROGRAM)
     parser.add_argument("--kernels", choices=["auto", "avx2"], default="auto")
     parser.add_argument("--adapter", choices=["qlora", "lora"], default="qlora")
-    parser.add_argument("--peers", default="f32,bf16", help="of f32 and bf16, with +compile or not")
+    parser.add_argument("--peers", default="f32,bf16", help="of f32 and bf16; add +compile-layers")
     parser.add_argument("--plain-malloc", action="store_true", help="less peer memory, less speed")
     parser.add_argument("--rank", type=int, default=16)
     parser.add_argument("--all-linear", action="store_true", help="adapt all seven projections")

@@ -11,9 +11,15 @@
 #include <math.h>
 #include <stdbool.h>
 
-/* For functions whose constant arguments must shape the code. */
+/* For functions whose constant arguments must shape the code. With the sanitizers' checks in each
+ * copy, that would take many minutes to compile. */
+#ifdef KERNELS_SANITIZED
+#define INLINE static inline
+#define UNROLL
+#else
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLL _Pragma("GCC unroll 32")
+#endif
 
 /* Adding this rounds a float below 2^22 to a whole number, which is then in the sum's low bits. */
 #define ROUNDER 0x1.8p23f
