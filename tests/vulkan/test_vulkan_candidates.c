@@ -3,6 +3,8 @@
 #include "vulkan/probe.h"
 #include "vulkan/vulkan_fixture.h"
 
+#include <stdlib.h>
+
 static int count_wrong_candidates(const engine *parent, const problem *task, double bound)
 {
     candidate candidates[CANDIDATE_LIMIT];
@@ -52,6 +54,11 @@ static void test_each_plain_mixed_candidate_is_right(void **state)
 static void test_each_coopmat_candidate_is_right(void **state)
 {
     (void)state;
+    if (getenv("LP_NATIVE_VECTOR_WIDTH") &&
+        !fixture_device()->traits.info.tiers[VULKAN_TIER_COOPMAT]) {
+        print_message("skipped, since lavapipe has matrices only for subgroups of 8\n");
+        skip();
+    }
     check_candidates((engine_settings){.options = {.tier = VULKAN_TIER_COOPMAT}});
 }
 

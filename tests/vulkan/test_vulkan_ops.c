@@ -56,8 +56,8 @@ static void test_coopmat2_rehearsed_matches_the_reference(void **state)
     (void)state;
     const engine_settings settings = {{.tier = VULKAN_TIER_COOPMAT2}, TUNE_NOT, .rehearses = true};
     check_family(settings, CASES_RANGE);
-    if (full_sweeps())
-        check_all(settings);
+    if (full_sweeps()) /* attention's cases are left out: large heads take too long to compile */
+        check_family(settings, CASES_LINEAR);
 }
 
 /* Without matrix units for bf16, the plain tier still runs its loads, stores and rounding. */

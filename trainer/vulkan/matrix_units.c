@@ -118,7 +118,9 @@ void matrix_units_read(VkInstance instance, const VkExtensionProperties *extensi
 {
     (void)instance, (void)extensions, (void)count, (void)self;
 #ifdef VULKORA_COOPMAT
-    if (extension_listed(extensions, count, VK_KHR_COOPERATIVE_MATRIX_EXTENSION_NAME) &&
+    /* With vectors wider than its default, lavapipe crashes while compiling matrices. */
+    const bool crashes = self->driver == VK_DRIVER_ID_MESA_LLVMPIPE && self->subgroup > 8;
+    if (!crashes && extension_listed(extensions, count, VK_KHR_COOPERATIVE_MATRIX_EXTENSION_NAME) &&
         has_coopmat_features(self))
         read_fragments(instance, self);
 #endif
