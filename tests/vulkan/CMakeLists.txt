@@ -1,9 +1,23 @@
 add_library(vulkan_fixture STATIC kernel_inventory.c vulkan_fixture.c)
 target_link_libraries(vulkan_fixture PUBLIC model_cases vulkora_vulkan)
+# The shared runtimes would load the system's libstdc++, which can be too old for the layer.
+if(VULKORA_SANITIZE AND CMAKE_C_COMPILER_ID STREQUAL GNU)
+    target_link_options(vulkan_fixture PUBLIC -static-libasan -static-libubsan)
+endif()
 
 find_path(VULKORA_LAYER_FOLDER VkLayer_khronos_validation.json
           PATHS ${CMAKE_PREFIX_PATH} $ENV{VULKAN_SDK} PATH_SUFFIXES share/vulkan/explicit_layer.d
           NO_DEFAULT_PATH DOC "Where the validation layer is, if not where the loader looks")
+# Its manifest names the library without a folder, which fails once ASan stands in for dlopen.
+find_file(VULKORA_LAYER_LIBRARY libVkLayer_khronos_validation.so
+          PATHS ${VULKORA_LAYER_FOLDER}/../../../lib NO_DEFAULT_PATH)
+if(VULKORA_LAYER_LIBRARY)
+    file(READ ${VULKORA_LAYER_FOLDER}/VkLayer_khronos_validation.json manifest)
+    string(JSON manifest SET "${manifest}" layer library_path "\"${VULKORA_LAYER_LIBRARY}\"")
+    set(VULKORA_LAYER_FOLDER ${CMAKE_CURRENT_BINARY_DIR}/layers)
+    file(WRITE ${VULKORA_LAYER_FOLDER}/VkLayer_khronos_validation.json "${manifest}")
+endif()
+
 get_filename_component(shader_tools ${VULKORA_GLSLC} DIRECTORY)
 find_program(VULKORA_SPIRV_VAL spirv-val HINTS ${shader_tools})
 find_program(VULKORA_SPIRV_OPT spirv-opt HINTS ${shader_tools})

@@ -15,15 +15,16 @@
 
 const problem sample_problems[] = {
     {OP_LINEAR, MODE_FORWARD, NF4, .parts = 2, .rank = 16, .biased = true, .gated = true},
-    {OP_LINEAR, MODE_FORWARD, NF4, .parts = 3, .rank = 40, .residual = true, .precise = true},
-    {OP_LINEAR_BACKWARD, MODE_BACKWARD, NF4, .parts = 1, .rank = 8, .gated = true},
     {OP_LINEAR_BACKWARD, MODE_BACKWARD, NF4, .parts = 3, .rank = 24, .dropout = true},
-    {OP_LORA_DOWN, MODE_FORWARD, .parts = 3, .rank = 16},
     {OP_LORA_DOWN, MODE_FORWARD, .parts = 2, .rank = 40, .dropout = true},
     {OP_LORA_UP_BACKWARD, MODE_BACKWARD, .parts = 2, .rank = 40},
-    {OP_LORA_GRADIENT, MODE_FORWARD, .parts = 3, .rank = 16},
     {OP_LORA_GRADIENT, MODE_FORWARD, .parts = 2, .rank = 40, .dropout = true},
     ATTENTION(64),
+
+    {OP_LINEAR, MODE_FORWARD, NF4, .parts = 3, .rank = 40, .residual = true, .precise = true},
+    {OP_LINEAR_BACKWARD, MODE_BACKWARD, NF4, .parts = 1, .rank = 8, .gated = true},
+    {OP_LORA_DOWN, MODE_FORWARD, .parts = 3, .rank = 16},
+    {OP_LORA_GRADIENT, MODE_FORWARD, .parts = 3, .rank = 16},
     ATTENTION(128),
     ATTENTION(80),
     ATTENTION(256),

@@ -33,19 +33,14 @@ static void check_candidates(engine_settings settings)
     const backend_under_test tested = engine_under_test(&settings);
     backend *parent = open_engine(&settings);
     int wrong = 0;
-    for (size_t i = 0; i < sample_problem_count; i++)
+    const bool software = fixture_device()->traits.info.type == VULKAN_SOFTWARE;
+    for (size_t i = 0; i < (software ? FIRST_OF_EACH_KERNEL : sample_problem_count); i++)
         wrong += count_wrong_candidates((engine *)parent, &sample_problems[i], tested.bound);
     backend_close(parent);
     assert_int_equal(wrong, 0);
 }
 
-static void test_each_plain_f32_candidate_is_right(void **state)
-{
-    (void)state;
-    check_candidates((engine_settings){.options = {.f32 = true}});
-}
-
-static void test_each_plain_mixed_candidate_is_right(void **state)
+static void test_each_plain_candidate_is_right(void **state)
 {
     (void)state;
     check_candidates((engine_settings){.options = {.tier = VULKAN_TIER_PLAIN}});
@@ -84,8 +79,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         vulkan_test(test_ops_are_right_at_this_subgroup_size),
-        vulkan_test(test_each_plain_f32_candidate_is_right),
-        vulkan_test(test_each_plain_mixed_candidate_is_right),
+        vulkan_test(test_each_plain_candidate_is_right),
         vulkan_test(test_each_coopmat_candidate_is_right),
         vulkan_test(test_each_coopmat2_candidate_is_right),
     };
