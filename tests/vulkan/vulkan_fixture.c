@@ -103,10 +103,3 @@ backend_under_test engine_under_test(const engine_settings *settings)
     return (backend_under_test){open_engine, settings,
                                 settings->options.f32 ? BOUND_F32 : BOUND_MIXED, false};
 }
-
-/* Read by LeakSanitizer. Only the layer and the driver are C++, and the layer itself reports any
- * Vulkan object that is left behind. */
-const char *__lsan_default_suppressions(void)
-{
-    return "leak:operator new\n";
-}

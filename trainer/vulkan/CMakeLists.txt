@@ -16,7 +16,7 @@ find_file(VULKORA_FALLBACK_LOADER lib/libvulkan.so.1 PATHS ${CMAKE_PREFIX_PATH} 
 find_file(VULKORA_FALLBACK_DRIVER share/vulkan/icd.d/lvp_icd.${CMAKE_SYSTEM_PROCESSOR}.json
           PATHS ${CMAKE_PREFIX_PATH} NO_DEFAULT_PATH DOC "The driver to use where there is no GPU")
 set(definitions)
-foreach(name VULKORA_FALLBACK_LOADER VULKORA_FALLBACK_DRIVER)
+foreach(name VULKORA_FALLBACK_LOADER VULKORA_FALLBACK_DRIVER VULKORA_SANITIZE)
     if(${name})
         list(APPEND definitions ${name}="${${name}}")
     endif()

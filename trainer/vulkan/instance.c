@@ -16,6 +16,16 @@ static struct {
     int messages;
 } shared;
 
+#ifdef VULKORA_SANITIZE
+/* Read by LeakSanitizer. lavapipe's compiler leaks a little for each kernel, and none of this
+ * program is C++. */
+const char *__lsan_default_suppressions(void);
+const char *__lsan_default_suppressions(void)
+{
+    return "leak:operator new\n";
+}
+#endif
+
 void instance_validate(void)
 {
     shared.validates = true;
