@@ -1,5 +1,13 @@
-cmake_minimum_required(VERSION 3.20)
+cmake_minimum_required(VERSION 4.4)
 project(vulkora VERSION 0.1.0 LANGUAGES C)
+
+set(compiler_version ${CMAKE_C_COMPILER_VERSION})
+if(NOT (CMAKE_C_COMPILER_ID STREQUAL "GNU" AND compiler_version VERSION_GREATER_EQUAL 16) AND
+   NOT (CMAKE_C_COMPILER_ID STREQUAL "Clang" AND compiler_version VERSION_GREATER_EQUAL 22))
+    message(FATAL_ERROR "Vulkora needs GCC 16 or Clang 22, or later, but ${CMAKE_C_COMPILER} is "
+                        "${CMAKE_C_COMPILER_ID} ${compiler_version}. Name a newer compiler in the "
+                        "variable CC, and configure again with --fresh.")
+endif()
 
 option(VULKORA_TESTS "Build the tests" ON)
 option(VULKORA_WERROR "Treat warnings as errors" OFF)
@@ -8,13 +16,14 @@ option(VULKORA_SANITIZE "Build with ASan and UBSan" OFF)
 if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
     set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
 endif()
-set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_STANDARD 23)
 set(CMAKE_C_STANDARD_REQUIRED ON)
 set(CMAKE_C_EXTENSIONS OFF)
+set(CMAKE_COMPILE_WARNING_AS_ERROR ${VULKORA_WERROR})
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 add_compile_definitions(_DEFAULT_SOURCE _FILE_OFFSET_BITS=64 VULKORA_VERSION="${PROJECT_VERSION}")
-add_compile_options(-Wall -Wextra $<$<BOOL:${VULKORA_WERROR}>:-Werror>)
+add_compile_options(-Wall -Wextra)
 if(VULKORA_SANITIZE)
     add_compile_options(-O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all
                         -fno-omit-frame-pointer)
@@ -33,7 +42,7 @@ endfunction()
 
 # One folder is one library, vulkora_NAME. Headers are included as "folder/file.h".
 function(vulkora_library name)
-    cmake_parse_arguments(ARG "" "" "SOURCES;LINKS" ${ARGN})
+    cmake_parse_arguments(PARSE_ARGN ARG "" "" "SOURCES;LINKS")
     add_library(vulkora_${name} STATIC ${ARG_SOURCES})
     target_include_directories(vulkora_${name} PUBLIC
         ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/trainer ${PROJECT_SOURCE_DIR}/cpu_ref)

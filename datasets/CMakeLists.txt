@@ -15,7 +15,7 @@ target_include_directories(vulkora_datasets SYSTEM PRIVATE ${CSV_INCLUDE_DIR})
 find_path(DUCKDB_INCLUDE_DIR duckdb.h)
 find_library(DUCKDB_LIBRARY duckdb)
 if(DUCKDB_INCLUDE_DIR AND DUCKDB_LIBRARY)
-    get_filename_component(duckdb_name ${DUCKDB_LIBRARY} NAME)
+    cmake_path(GET DUCKDB_LIBRARY FILENAME duckdb_name)
     target_sources(vulkora_datasets PRIVATE duckdb_api.c parquet_values.c reader_parquet.c)
     # After the system's headers: a conda prefix may hold other versions of those too.
     target_compile_options(vulkora_datasets PRIVATE -idirafter ${DUCKDB_INCLUDE_DIR})

@@ -7,10 +7,8 @@
 
 #include <stdlib.h>
 
-enum {
-    SAMPLED_STEPS = 8,
-    LARGEST_SAMPLED_PASS = 1 << 18,
-};
+constexpr int SAMPLED_STEPS = 8;
+constexpr int LARGEST_SAMPLED_PASS = 1 << 18;
 
 typedef struct {
     batch_source source; /* first, so that the callbacks can cast */
@@ -33,7 +31,7 @@ static status reserve(batch_source *source, int pass_rows, error *err)
         return error_set(err, ERR_INTERNAL, "a pass of %d rows cannot hold an example of %d",
                          pass_rows, source->longest_example);
     forest_builder_free(self->forest);
-    self->forest = NULL;
+    self->forest = nullptr;
     arena_free(&self->memory);
     const size_t examples = self->steps.most_examples;
     self->chosen = arena_alloc(&self->memory, examples, sizeof *self->chosen);
@@ -135,7 +133,7 @@ static uint64_t fingerprint(const batches *self)
 status batches_create(const token_store *store, const example_list *examples, schedule_rules rules,
                       bool share_prefixes, batch_source **out, error *err)
 {
-    *out = NULL;
+    *out = nullptr;
     batches *self = calloc(1, sizeof *self);
     if (!self)
         return error_memory(err, "ordering the examples");

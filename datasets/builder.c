@@ -7,9 +7,7 @@
 #include <stdlib.h>
 
 /* Without a sequence_len, one book should not set the length to all that the model allows. */
-enum {
-    DEFAULT_DOCUMENT_PIECE = 2048
-};
+constexpr int DEFAULT_DOCUMENT_PIECE = 2048;
 
 static status read_excess_strategy(const char *name, excess_strategy *out, error *err)
 {
@@ -49,7 +47,7 @@ void builder_free(example_builder *self)
     buffer_free(&self->labels);
     buffer_free(&self->packed);
     free(self->token_uses);
-    *self = (example_builder){0};
+    *self = (example_builder){};
 }
 
 status builder_need_tokenizer(example_builder *self, error *err)
@@ -72,7 +70,7 @@ status builder_need_chat(example_builder *self, error *err)
     TRY(builder_need_tokenizer(self, err));
     const status st = model_text_need_chat(self->text, err);
     self->model_failed = st != OK;
-    self->chat = st == OK ? &self->text->chat : NULL;
+    self->chat = st == OK ? &self->text->chat : nullptr;
     return st;
 }
 
@@ -81,7 +79,7 @@ static void begin_example(example_builder *self)
     buffer_truncate(&self->ids, 0);
     buffer_truncate(&self->labels, 0);
     self->answer_start = self->answer_end = 0;
-    self->question = NULL;
+    self->question = nullptr;
 }
 
 void builder_begin_row(example_builder *self, const dataset_settings *entry, row_origin origin)
@@ -318,7 +316,7 @@ status builder_finish_document(example_builder *self, error *err)
 
 status builder_stringify(example_builder *self, json_t *value, json_t **out, error *err)
 {
-    *out = NULL;
+    *out = nullptr;
     if (json_is_string(value)) {
         *out = json_incref(value);
         return OK;

@@ -53,7 +53,7 @@ status builder_create(const dataset_request *request, model_text *text, example_
 void builder_free(example_builder *self);
 
 status builder_need_tokenizer(example_builder *self, error *err);
-status builder_need_chat(example_builder *self, error *err); /* the template may still be NULL */
+status builder_need_chat(example_builder *self, error *err); /* the template may still be nullptr */
 
 void builder_begin_row(example_builder *self, const dataset_settings *entry, row_origin origin);
 void builder_note(example_builder *self, row_note note);

@@ -6,8 +6,8 @@
 
 #include <yaml.h>
 
-#define CARD_BYTES_LIMIT (16 * MIB)
-#define CARD_FILES_LIMIT 100000 /* YAML's aliases could multiply a small card */
+constexpr size_t CARD_BYTES_LIMIT = 16 * MIB;
+constexpr int CARD_FILES_LIMIT = 100000; /* YAML's aliases could multiply a small card */
 
 typedef struct {
     yaml_document_t document;
@@ -18,30 +18,30 @@ typedef struct {
 
 static const char *text_of(const yaml_node_t *node)
 {
-    return node && node->type == YAML_SCALAR_NODE ? (const char *)node->data.scalar.value : NULL;
+    return node && node->type == YAML_SCALAR_NODE ? (const char *)node->data.scalar.value : nullptr;
 }
 
 static yaml_node_t *member(card *self, const yaml_node_t *node, const char *key)
 {
     if (!node || node->type != YAML_MAPPING_NODE)
-        return NULL;
+        return nullptr;
     for (yaml_node_pair_t *pair = node->data.mapping.pairs.start;
          pair < node->data.mapping.pairs.top; pair++) {
         const char *name = text_of(yaml_document_get_node(&self->document, pair->key));
         if (name && strcmp(name, key) == 0)
             return yaml_document_get_node(&self->document, pair->value);
     }
-    return NULL;
+    return nullptr;
 }
 
-/* NULL past the end. Anything but a list is a list of itself. */
+/* nullptr past the end. Anything but a list is a list of itself. */
 static yaml_node_t *item(card *self, yaml_node_t *node, size_t index)
 {
     if (!node || node->type != YAML_SEQUENCE_NODE)
-        return index == 0 ? node : NULL;
+        return index == 0 ? node : nullptr;
     const yaml_node_item_t *items = node->data.sequence.items.start;
     if (index >= (size_t)(node->data.sequence.items.top - items))
-        return NULL;
+        return nullptr;
     return yaml_document_get_node(&self->document, items[index]);
 }
 
@@ -50,7 +50,7 @@ static status add_pattern(card *self, const char *split, const char *pattern, er
     if (!pattern || self->out->size > CARD_FILES_LIMIT * sizeof(card_files))
         return error_set(err, ERR_INPUT, "its data_files cannot be read; set data_files yourself");
     const card_files files = {
-        split ? arena_format(self->pool, "%s", split) : NULL,
+        split ? arena_format(self->pool, "%s", split) : nullptr,
         arena_format(self->pool, "%s%s%s", self->folder ? self->folder : "",
                      self->folder ? "/" : "", pattern),
     };
@@ -65,8 +65,8 @@ static status add_files(card *self, const yaml_node_t *config, error *err)
     self->folder = text_of(member(self, config, "data_dir"));
     yaml_node_t *all = member(self, config, "data_files");
     if (!all)
-        return add_pattern(self, NULL, "**", err);
-    yaml_node_t *files = NULL;
+        return add_pattern(self, nullptr, "**", err);
+    yaml_node_t *files = nullptr;
     for (size_t i = 0; (files = item(self, all, i)); i++) {
         const char *split = text_of(member(self, files, "split"));
         yaml_node_t *paths = split ? member(self, files, "path") : files;
@@ -81,8 +81,8 @@ static status choose_config(card *self, const char *wanted, error *err)
     yaml_node_t *configs = member(self, yaml_document_get_root_node(&self->document), "configs");
     if (!text_of(member(self, item(self, configs, 0), "config_name")))
         return OK;
-    buffer names = {0};
-    const yaml_node_t *config = NULL;
+    buffer names = {};
+    const yaml_node_t *config = nullptr;
     for (size_t i = 0; (config = item(self, configs, i)); i++) {
         const char *name = text_of(member(self, config, "config_name"));
         const char *marked = text_of(member(self, config, "default"));
@@ -105,7 +105,7 @@ static status choose_config(card *self, const char *wanted, error *err)
 
 static status parse_card(card *self, const char *text, const char *name, error *err)
 {
-    const char *end = strncmp(text, "---", 3) == 0 ? strstr(text, "\n---") : NULL;
+    const char *end = strncmp(text, "---", 3) == 0 ? strstr(text, "\n---") : nullptr;
     const char *configs = strstr(text, "\nconfigs:");
     if (!end || !configs || configs > end)
         return OK;
@@ -127,7 +127,7 @@ static status parse_card(card *self, const char *text, const char *name, error *
 
 status card_read(const char *path, const char *name, arena *pool, buffer *out, error *err)
 {
-    buffer text = {0};
+    buffer text = {};
     card self = {.pool = pool, .out = out};
     status st = file_read_text(path, CARD_BYTES_LIMIT, &text, err);
     if (st == OK)

@@ -6,7 +6,7 @@
 
 #include <stdlib.h>
 
-#define FIRST_LENGTH_CHECK ((size_t)64 << 10)
+constexpr size_t FIRST_LENGTH_CHECK = (size_t)64 << 10;
 
 typedef struct {
     text_span bytes;
@@ -48,7 +48,7 @@ static size_t span_count(const draft *self)
     return self->spans.size / sizeof(trained_span);
 }
 
-/* `span` is NULL for a token that lies in none. */
+/* `span` is nullptr for a token that lies in none. */
 static bool token_is_trained(const draft *self, int32_t token, const trained_span *span,
                              bool ends_span, bool ends_row)
 {
@@ -86,7 +86,7 @@ static status add_piece(const draft *self, text_span piece, size_t first_span, b
         const bool inside = span < past && span->bytes.start < end;
         if (inside && span->is_answer)
             builder->answer_end = first_token + (int)i + 1;
-        if (!token_is_trained(self, list.ids[i], inside ? span : NULL,
+        if (!token_is_trained(self, list.ids[i], inside ? span : nullptr,
                               inside && end >= span->bytes.end, ends_row && span + 1 == past))
             labels[i] = NO_LOSS;
     }
@@ -148,7 +148,7 @@ static void take_finder_text(draft *self)
 static status passes_limit(draft *self, const buffer *text, size_t size, bool *out, error *err)
 {
     example_builder *builder = self->finder.builder;
-    token_list list = {0};
+    token_list list = {};
     if (size >= self->next_check) {
         self->next_check = 2 * size;
         TRY(token_encode(builder->encoder, text->data, size, 0, &list, err));
@@ -229,7 +229,7 @@ static status encode_arguments(example_builder *builder, const json_t *message, 
     const json_t *calls = json_object_get(message, "tool_calls");
     for (size_t i = 0; i < json_array_size(calls); i++) {
         json_t *function = json_object_get(json_array_get(calls, i), "function");
-        json_t *text = NULL;
+        json_t *text = nullptr;
         TRY(builder_stringify(builder, json_object_get(function, "arguments"), &text, err));
         json_object_set_new(function, "arguments", text);
     }

@@ -7,7 +7,7 @@
 #include "datasets/json_row.h"
 
 #define FALLBACK_PREFIX "tokenizer_default_fallback_"
-#define TEMPLATE_FILE_LIMIT MIB
+constexpr size_t TEMPLATE_FILE_LIMIT = MIB;
 
 /* A value of `chat_template`. The plain formats are written out, so that base models can use them.
  * The other names mean a family's own template, which comes with its models. */
@@ -26,19 +26,19 @@ static const named_format named_formats[] = {
      "{% endmacro %}{{ bos_token }}{% for m in messages %}{{ header(m.role) }}"
      "{{ m.content | trim }}<|eot_id|>{% endfor %}"
      "{% if add_generation_prompt %}{{ header('assistant') }}{% endif %}"},
-    {"qwen3", "<think>", NULL},
-    {"qwen3_5", "<think>", NULL},
-    {"qwen_25", "<|im_start|>", NULL},
-    {"llama3_2_vision", "<|eot_id|>", NULL},
-    {"gemma", "<start_of_turn>", NULL},
-    {"gemma3", "<start_of_turn>", NULL},
-    {"phi_3", "<|end|>", NULL},
-    {"phi_35", "<|end|>", NULL},
-    {"phi_4", "<|im_sep|>", NULL},
-    {"mistral_v1", "[INST]", NULL},
-    {"mistral_v2v3", "[INST]", NULL},
-    {"mistral_v3_tekken", "[INST]", NULL},
-    {"deepseek_v3", "<｜Assistant｜>", NULL},
+    {"qwen3", "<think>", nullptr},
+    {"qwen3_5", "<think>", nullptr},
+    {"qwen_25", "<|im_start|>", nullptr},
+    {"llama3_2_vision", "<|eot_id|>", nullptr},
+    {"gemma", "<start_of_turn>", nullptr},
+    {"gemma3", "<start_of_turn>", nullptr},
+    {"phi_3", "<|end|>", nullptr},
+    {"phi_35", "<|end|>", nullptr},
+    {"phi_4", "<|im_sep|>", nullptr},
+    {"mistral_v1", "[INST]", nullptr},
+    {"mistral_v2v3", "[INST]", nullptr},
+    {"mistral_v3_tekken", "[INST]", nullptr},
+    {"deepseek_v3", "<｜Assistant｜>", nullptr},
 };
 
 static status agree(const char *key, const char *value, const char **chosen, error *err)
@@ -72,7 +72,7 @@ static status read_choice(const data_settings *settings, const char **name, cons
 static status override(chat_format *self, const char *name, const char *source, error *err)
 {
     chat_template_free(self->template);
-    self->template = NULL;
+    self->template = nullptr;
     self->overridden = true;
     return chat_template_compile(name, source, strlen(source), &self->template, err);
 }
@@ -83,7 +83,7 @@ static status use_jinja(chat_format *self, const char *jinja, error *err)
         return error_set(err, ERR_INPUT, "chat_template: jinja needs chat_template_jinja too");
     if (strchr(jinja, '{'))
         return override(self, "chat_template_jinja", jinja, err);
-    buffer source = {0};
+    buffer source = {};
     status st = file_read_text(jinja, TEMPLATE_FILE_LIMIT, &source, err);
     if (st == OK)
         st = override(self, jinja, buffer_text(&source), err);
@@ -120,10 +120,10 @@ static status use_named(chat_format *self, const char *name, const tokenizer *to
 static status choose_template(chat_format *self, const dataset_request *request,
                               const tokenizer *tokens, error *err)
 {
-    const char *name = NULL;
-    const char *jinja = NULL;
+    const char *name = nullptr;
+    const char *jinja = nullptr;
     TRY(read_choice(request->settings, &name, &jinja, err));
-    if (name ? names_match(name, "jinja") : jinja != NULL)
+    if (name ? names_match(name, "jinja") : jinja != nullptr)
         return use_jinja(self, jinja, err);
     if (jinja)
         return error_set(err, ERR_INPUT,
@@ -169,5 +169,5 @@ void chat_format_free(chat_format *self)
 {
     chat_template_free(self->template);
     buffer_free(&self->trailer);
-    *self = (chat_format){0};
+    *self = (chat_format){};
 }

@@ -10,7 +10,7 @@
 #define CONTENT_MARK "\xee\x80\x80"
 
 typedef struct {
-    chat_template *template; /* NULL where the model has none and the config names none */
+    chat_template *template; /* nullptr where the model has none and the config names none */
     bool overridden;         /* it is not the model's own */
     int32_t terminator;      /* TOKEN_NONE where no single token ends a turn */
     bool appends_terminator; /* the template writes none, so we do */

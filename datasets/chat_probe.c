@@ -54,7 +54,7 @@ typedef struct {
     chat_renderer *renderer;
 } probe;
 
-/* Releases `messages`. The text lasts until the next call; NULL if the template refuses them. */
+/* Releases `messages`. The text lasts until the next call; nullptr if the template refuses them. */
 static const char *render(const probe *self, json_t *messages, bool prompt)
 {
     const chat_request request = {.messages = messages,
@@ -62,9 +62,9 @@ static const char *render(const probe *self, json_t *messages, bool prompt)
                                   .add_generation_prompt = prompt};
     chat_text rendered;
     const bool done = messages && chat_render(self->renderer, self->template, &request, &rendered,
-                                              &(error){0}) == OK;
+                                              &(error){}) == OK;
     json_decref(messages);
-    return done ? rendered.text : NULL;
+    return done ? rendered.text : nullptr;
 }
 
 static json_t *message(const char *role, const char *content)
@@ -111,8 +111,8 @@ status chat_format_probe(chat_format *self, const data_settings *settings, const
         &asking, json_pack("[oo]", message("user", "Hello"), message("assistant", CONTENT_MARK)),
         false);
     self->refuses_plain_chat = !text;
-    const char *mark = text ? strstr(text, CONTENT_MARK) : NULL;
-    token_encoder *encoder = NULL;
+    const char *mark = text ? strstr(text, CONTENT_MARK) : nullptr;
+    token_encoder *encoder = nullptr;
     status st = token_encoder_create(tokens, &encoder, err);
     if (st == OK && mark) {
         st = read_tail(self, settings, tokens, encoder, mark + strlen(CONTENT_MARK), err);

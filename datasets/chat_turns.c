@@ -159,7 +159,7 @@ static bool has_first_line(const char *text, const char *wanted)
         size--;
     memcpy(line, wanted, size);
     line[size] = '\0';
-    return strstr(text, line) != NULL;
+    return strstr(text, line) != nullptr;
 }
 
 /* Templates silently leave out what they do not know. */

@@ -29,7 +29,7 @@ const char *standard_role(const dataset_settings *entry, const char *name)
         for (const char *const *known = roles[i].names; *known; known++)
             if (names_match(name, *known))
                 return roles[i].role;
-    return NULL;
+    return nullptr;
 }
 
 bool message_has_role(const json_t *message, const char *role)
@@ -45,11 +45,11 @@ const char *reasoning_key(const dataset_settings *entry)
 static json_t *first_value(const json_t *object, const char *const *names, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
-        json_t *value = names[i] ? row_value(object, names[i]) : NULL;
+        json_t *value = names[i] ? row_value(object, names[i]) : nullptr;
         if (value)
             return value;
     }
-    return NULL;
+    return nullptr;
 }
 
 static status put(json_t *object, const char *key, json_t *owned, error *err)
@@ -76,7 +76,7 @@ static status join_part(const json_t *part, buffer *text, buffer *reasoning, err
 {
     const char *type = json_string_value(row_value(part, "type"));
     const bool thinks = type && (names_match(type, "thinking") || names_match(type, "reasoning"));
-    const char *const keys[] = {"text", thinks ? type : NULL, "content", "value"};
+    const char *const keys[] = {"text", thinks ? type : nullptr, "content", "value"};
     const json_t *value = json_is_string(part) ? part : first_value(part, keys, COUNT_OF(keys));
     if (!json_is_string(value) || (type && !thinks && !strstr(type, "text")))
         return error_set(err, ERR_INPUT,
@@ -90,8 +90,8 @@ static status join_part(const json_t *part, buffer *text, buffer *reasoning, err
 static status put_parts(const dataset_settings *entry, json_t *message, const json_t *parts,
                         error *err)
 {
-    buffer text = {0};
-    buffer thoughts = {0};
+    buffer text = {};
+    buffer thoughts = {};
     status st = OK;
     for (size_t i = 0; st == OK && i < json_array_size(parts); i++)
         st = join_part(json_array_get(parts, i), &text, &thoughts, err);
@@ -125,7 +125,7 @@ static status put_content(example_builder *builder, json_t *message, json_t *con
         return error_set(err, ERR_INPUT,
                          "it has no content; if that has another key, name it under "
                          "message_property_mappings");
-    json_t *text = content ? NULL : json_string_nocheck("");
+    json_t *text = content ? nullptr : json_string_nocheck("");
     if (content)
         TRY(builder_stringify(builder, content, &text, err));
     return put(message, "content", text, err);
@@ -133,7 +133,7 @@ static status put_content(example_builder *builder, json_t *message, json_t *con
 
 static status put_tool_calls(json_t *message, json_t *given, error *err)
 {
-    json_t *calls = NULL;
+    json_t *calls = nullptr;
     TRY(tool_calls_normalize(given, &calls, err));
     json_object_del(message, "tool_calls"); /* templates test for the key, even if it is empty */
     return calls ? put(message, "tool_calls", calls, err) : OK;
@@ -185,7 +185,7 @@ static status normalize(example_builder *builder, json_t *message, error *err)
     if (!json_is_object(message))
         return error_set(err, ERR_INPUT, "it must be an object with a role and a content");
     drop_nulls(message);
-    const char *name = NULL;
+    const char *name = nullptr;
     TRY(read_role(entry, message, &name, err));
     const bool content_is_call = names_match(name, "function_call"); /* as in ShareGPT */
     const char *role = standard_role(entry, name);
@@ -203,7 +203,7 @@ static status normalize(example_builder *builder, json_t *message, error *err)
     json_t *reasoning = first_value(message, reasoning_keys, COUNT_OF(reasoning_keys));
     if (reasoning)
         TRY(put_reasoning(entry, message, reasoning, err));
-    return put_content(builder, message, content_is_call ? NULL : content, err);
+    return put_content(builder, message, content_is_call ? nullptr : content, err);
 }
 
 static bool role_is_trained(const example_builder *builder, const json_t *message)
@@ -258,7 +258,7 @@ static status insert(conversation *self, example_builder *builder, size_t index,
 status conversation_add_list(conversation *self, example_builder *builder, json_t *list,
                              bool trainable, error *err)
 {
-    json_t *messages = NULL;
+    json_t *messages = nullptr;
     TRY(json_unquote(list, "the messages", &messages, err));
     if (json_is_object(messages) && holds_messages(builder->entry, messages))
         messages = json_pack("[o]", messages);
@@ -278,7 +278,7 @@ status conversation_add_list(conversation *self, example_builder *builder, json_
 static status insert_text(conversation *self, example_builder *builder, size_t index,
                           const char *role, json_t *content, error *err)
 {
-    json_t *text = NULL;
+    json_t *text = nullptr;
     TRY(builder_stringify(builder, content, &text, err));
     json_t *message = json_pack("{ssso}", "role", role, "content", text);
     if (!message)
@@ -336,5 +336,5 @@ void conversation_free(conversation *self)
 {
     json_decref(self->messages);
     json_decref(self->tools);
-    self->messages = self->tools = NULL;
+    self->messages = self->tools = nullptr;
 }

@@ -9,7 +9,7 @@
 /* A zeroed conversation is empty and ready. */
 typedef struct {
     json_t *messages;
-    json_t *tools; /* or NULL */
+    json_t *tools; /* or nullptr */
     bool trained[ROW_MESSAGES_LIMIT];
 } conversation;
 
@@ -26,11 +26,11 @@ status conversation_add_text(conversation *self, example_builder *builder, const
 status conversation_add_columns(conversation *self, example_builder *builder, const json_t *row,
                                 error *err);
 bool conversation_reads_column(const dataset_settings *entry, const char *key);
-json_t *row_system_prompt(const dataset_settings *entry, const json_t *row); /* or NULL */
+json_t *row_system_prompt(const dataset_settings *entry, const json_t *row); /* or nullptr */
 
 void conversation_free(conversation *self);
 
-/* system, user, assistant or tool, for any name that the entry or custom gives it; else NULL. */
+/* system, user, assistant or tool, for any name that the entry or custom gives it; else nullptr. */
 const char *standard_role(const dataset_settings *entry, const char *name);
 
 bool message_has_role(const json_t *message, const char *role);

@@ -131,7 +131,7 @@ static status copy_examples(dataset *self, example_builder *builder, const examp
         return error_memory(err, "copying the examples");
     for (size_t i = 0; i < given->count; i++) {
         const token_example *example = &given->items[i];
-        builder_begin_row(builder, NULL, (row_origin){0, (int64_t)i + 1});
+        builder_begin_row(builder, nullptr, (row_origin){0, (int64_t)i + 1});
         for (int at = 0; at < example->length; at++)
             builder_add_token(builder, example->input_ids[at], example->labels[at]);
         TRY(builder_finish(builder, err));
@@ -159,7 +159,7 @@ static status read_entries(dataset *self, example_builder *builders, error *err)
     return settings->val_set_size > 0 ? hold_out_rows(self, err) : OK;
 }
 
-/* `given` is NULL to read the settings' entries. */
+/* `given` is nullptr to read the settings' entries. */
 static status fill(dataset *self, const example_array *given, error *err)
 {
     const int threads = self->request.threads;
@@ -183,7 +183,7 @@ static status fill(dataset *self, const example_array *given, error *err)
 static status create(const dataset_request *request, const example_array *given, dataset **out,
                      error *err)
 {
-    *out = NULL;
+    *out = nullptr;
     dataset *self = calloc(1, sizeof *self);
     if (!self)
         return error_memory(err, "preparing the data");
@@ -201,7 +201,7 @@ static status create(const dataset_request *request, const example_array *given,
 
 status dataset_prepare(const dataset_request *request, dataset **out, error *err)
 {
-    return create(request, NULL, out, err);
+    return create(request, nullptr, out, err);
 }
 
 status dataset_from_tokens(const dataset_request *request, const token_example *examples,

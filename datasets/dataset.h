@@ -10,9 +10,7 @@
 #include <stdint.h>
 #include <time.h>
 
-enum {
-    NO_LOSS = -100 /* the label of a token that is not trained */
-};
+constexpr int NO_LOSS = -100; /* the label of a token that is not trained */
 
 /* Labels are unshifted: labels[i] is predicted from the tokens before i. */
 typedef struct {
@@ -62,7 +60,7 @@ void dataset_log_summary(const dataset *self);
 set_counts dataset_counts(const dataset *self, set_kind set);
 int dataset_sequence_len(const dataset *self); /* as set, or as taken from the data */
 
-/* The set's steps, owned by the dataset; NULL for an empty set. Validation keeps its order. */
+/* The set's steps, owned by the dataset; nullptr for an empty set. Validation keeps its order. */
 batch_source *dataset_batches(dataset *self, set_kind set);
 
 /* One example, in file order. Its arrays last until the next call for that set. */
@@ -71,7 +69,7 @@ status dataset_example(dataset *self, set_kind set, int64_t index, token_example
 /* The tokens that ended trained turns and texts: generation should stop at each. */
 const int32_t *dataset_terminators(const dataset *self, size_t *count);
 
-/* The source of the chat template that the config chose in place of the model's own, or NULL. */
+/* The source of the chat template that the config chose in place of the model's own, or nullptr. */
 const char *dataset_template_override(const dataset *self);
 
 /* Appends the tokens' text, control tokens included, or their ids where no tokenizer was needed. */

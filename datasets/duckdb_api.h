@@ -20,7 +20,7 @@
 
 /* duck->open_ext is duckdb_open_ext, and so on. */
 typedef struct {
-#define DECLARE(name) __typeof__(duckdb_##name) *name; /* NOLINT(bugprone-macro-parentheses) */
+#define DECLARE(name) typeof(duckdb_##name) *name; /* NOLINT(bugprone-macro-parentheses) */
     DUCKDB_FUNCTIONS(DECLARE)
 #undef DECLARE
 } duckdb_api;

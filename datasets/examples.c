@@ -49,7 +49,7 @@ const int32_t *dataset_terminators(const dataset *self, size_t *count)
 const char *dataset_template_override(const dataset *self)
 {
     const chat_format *chat = &self->text.chat;
-    return chat->overridden ? chat_template_source(chat->template) : NULL;
+    return chat->overridden ? chat_template_source(chat->template) : nullptr;
 }
 
 void dataset_decode(const dataset *self, const int32_t *tokens, int count, buffer *out)

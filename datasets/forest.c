@@ -18,9 +18,7 @@ typedef struct {
     float weight;
 } target_link;
 
-enum {
-    NO_LINK = -1
-};
+constexpr int NO_LINK = -1;
 
 struct forest_builder {
     arena memory;
@@ -58,7 +56,7 @@ status forest_builder_create(int pass_rows, size_t path_limit, bool share_prefix
     self->tokens = arena_alloc(memory, 5 * rows, sizeof(int32_t));
     if (!self->branches || !self->sort_scratch || !self->links || !self->targets || !self->tokens) {
         forest_builder_free(self);
-        *out = NULL;
+        *out = nullptr;
         return error_memory(err, "reserving a step");
     }
     self->positions = self->tokens + rows;
@@ -112,7 +110,7 @@ static void sort_branches(branch *items, branch *scratch, size_t count)
     }
 }
 
-/* `before` is NULL where no rows are shared. */
+/* `before` is nullptr where no rows are shared. */
 static void measure_branch(branch *self, const forest_path *before)
 {
     self->shared = before ? common_rows(before, &self->path) : 0;
@@ -196,7 +194,7 @@ void forest_begin(forest_builder *self, const forest_path *paths, size_t count)
         sort_branches(self->branches, self->sort_scratch, count);
     for (size_t i = 0; i < count; i++) {
         const bool shares = self->share_prefixes && i > 0;
-        measure_branch(&self->branches[i], shares ? &self->branches[i - 1].path : NULL);
+        measure_branch(&self->branches[i], shares ? &self->branches[i - 1].path : nullptr);
     }
     self->even_rows = smallest_limit(self, count_passes, count_passes(self, self->pass_rows));
 }
@@ -245,7 +243,7 @@ const token_forest *forest_next_pass(forest_builder *self)
 {
     const size_t first = self->next_branch;
     if (first == self->branch_count)
-        return NULL;
+        return nullptr;
     self->next_branch = pass_end(self, first, self->even_rows);
     self->link_count = 0;
     self->pass = (token_forest){

@@ -28,7 +28,7 @@ void forest_begin(forest_builder *self, const forest_path *paths, size_t count);
  * with the builder's. 0 if even the smallest that works is that good. */
 int forest_sharing_rows(const forest_builder *self);
 
-/* Valid until the next call; NULL after the last pass. */
+/* Valid until the next call; nullptr after the last pass. */
 const token_forest *forest_next_pass(forest_builder *self);
 
 #endif

@@ -11,13 +11,11 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
-#define CHUNK_BYTES_PER_THREAD (2 * MIB)
-#define CHUNK_BYTES_LIMIT (32 * MIB)
-#define QUIET_SECONDS 1.0 /* before progress is worth showing */
+constexpr size_t CHUNK_BYTES_PER_THREAD = 2 * MIB;
+constexpr size_t CHUNK_BYTES_LIMIT = 32 * MIB;
+constexpr double QUIET_SECONDS = 1.0; /* before progress is worth showing */
 
-enum {
-    CHUNK_ROWS = 8192
-};
+constexpr int CHUNK_ROWS = 8192;
 
 typedef struct {
     raw_row raw;
@@ -36,7 +34,7 @@ typedef struct {
     dataset *data;
     example_builder *builders;
     const dataset_settings *entry;
-    hub_repo *repo; /* of the entry, or NULL */
+    hub_repo *repo; /* of the entry, or nullptr */
     set_kind set;
     double started;
     bool described; /* the report says how the entry is read */
@@ -58,7 +56,7 @@ static status convert(const ingest *self, example_builder *builder, const pendin
         return build_document(builder, bytes, raw->size, !raw->text_after, err);
     if (raw->kind == ROW_OBJECT)
         return build_row(builder, raw->object, err);
-    json_t *object = NULL;
+    json_t *object = nullptr;
     TRY(json_row_parse(bytes, raw->size, &object, err));
     const status st = build_row(builder, object, err);
     json_decref(object);
@@ -227,7 +225,7 @@ static status file_failed(ingest *self, size_t file, status st, error *err)
 
 static status read_rows(ingest *self, row_reader *reader, size_t file, error *err)
 {
-    for (raw_row raw = {0}; raw.text_after || self->next_row < self->end_row;) {
+    for (raw_row raw = {}; raw.text_after || self->next_row < self->end_row;) {
         const status st = reader->next(reader, &raw, err);
         if (st != OK)
             return file_failed(self, file, st, err);
@@ -250,7 +248,7 @@ static status read_files(ingest *self, size_t first_file, error *err)
     for (size_t i = first_file; i < files && self->next_row < self->end_row; i++) {
         source_file *file = (source_file *)(void *)self->data->files.data + i;
         TRY(source_fetch(file, self->repo, &self->data->texts, err));
-        row_reader *reader = NULL;
+        row_reader *reader = nullptr;
         status st = file->kind->open(file->path, self->entry, &reader, err);
         st = st == OK ? read_rows(self, reader, i, err) : file_failed(self, i, st, err);
         if (reader)
@@ -268,7 +266,7 @@ static status read_entry(ingest *self, error *err)
     TRY(split_parse(entry->split ? entry->split : "train", &split, err));
     const size_t first_file = data->files.size / sizeof(source_file);
     const bool named = entry->split || self->set == SET_TRAIN;
-    TRY(sources_find(entry, named ? split.name : NULL, &data->texts, &data->files, &self->repo,
+    TRY(sources_find(entry, named ? split.name : nullptr, &data->texts, &data->files, &self->repo,
                      err));
     data->report.files = (int64_t)(data->files.size / sizeof(source_file));
 
@@ -300,7 +298,7 @@ status ingest_entries(dataset *self, example_builder *builders, const dataset_li
         job.described = false;
         st = read_entry(&job, err);
         hub_repo_close(job.repo);
-        job.repo = NULL;
+        job.repo = nullptr;
     }
     if (st == OK && entries->count > 0)
         show_progress(&job, true);

@@ -64,8 +64,8 @@ static status fill(const char *format, json_t *const texts[FIELD_COUNT], buffer 
 status prompt_style_check(const prompt_style *style, error *err)
 {
     const char *formats[] = {style->system_format, style->format, style->no_input_format};
-    json_t *const texts[FIELD_COUNT] = {0};
-    buffer unused = {0};
+    json_t *const texts[FIELD_COUNT] = {};
+    buffer unused = {};
     status st = OK;
     for (size_t i = 0; st == OK && i < COUNT_OF(formats); i++)
         st = fill(formats[i], texts, &unused, err);
@@ -99,8 +99,8 @@ status build_instruction(example_builder *builder, const prompt_style *style,
                          const instruction_row *row, error *err)
 {
     json_t *const values[FIELD_COUNT] = {row->system, row->instruction, row->input, row->output};
-    json_t *texts[FIELD_COUNT] = {0};
-    buffer prompt = {0};
+    json_t *texts[FIELD_COUNT] = {};
+    buffer prompt = {};
     status st = OK;
     for (size_t i = 0; st == OK && i < FIELD_COUNT; i++)
         if (values[i])

@@ -17,7 +17,7 @@ extern const prompt_style alpaca_style;
 prompt_style prompt_style_of(const custom_format *custom);
 status prompt_style_check(const prompt_style *style, error *err);
 
-/* The values are any JSON; `system` and `input` may be NULL. */
+/* The values are any JSON; `system` and `input` may be nullptr. */
 typedef struct {
     json_t *system, *instruction, *input, *output;
 } instruction_row;

@@ -46,7 +46,7 @@ json_extent json_scan(const char *text, size_t size)
 
 status json_row_parse(const char *text, size_t size, json_t **out, error *err)
 {
-    *out = NULL;
+    *out = nullptr;
     const json_extent extent = json_scan(text, size);
     if (extent.depth > ROW_NESTING_LIMIT)
         return error_set(err, ERR_INPUT, "the JSON nests %zu deep, and the limit is %d",
@@ -97,7 +97,7 @@ bool names_match(const char *text, const char *name)
 json_t *row_column(const json_t *row, const char *name)
 {
     json_t *object = (json_t *)row; /* Jansson's iterators only read it */
-    json_t *match = NULL;
+    json_t *match = nullptr;
     for (void *at = json_object_iter(object); at; at = json_object_iter_next(object, at)) {
         const char *key = json_object_iter_key(at);
         if (strcmp(key, name) == 0)
@@ -111,12 +111,12 @@ json_t *row_column(const json_t *row, const char *name)
 json_t *row_value(const json_t *row, const char *name)
 {
     json_t *value = row_column(row, name);
-    return json_is_null(value) ? NULL : value;
+    return json_is_null(value) ? nullptr : value;
 }
 
 status json_unquote(json_t *value, const char *what, json_t **out, error *err)
 {
-    *out = NULL;
+    *out = nullptr;
     if (!json_is_string(value)) {
         *out = json_incref(value);
         return OK;

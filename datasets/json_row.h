@@ -5,7 +5,6 @@
 #include "base/error.h"
 
 #include <jansson.h>
-#include <stdbool.h>
 
 typedef struct {
     size_t size; /* up to the bracket that closes the first one, or all that was scanned */
@@ -25,14 +24,15 @@ bool names_match(const char *text, const char *name);
 /* The member whose key matches `name`, the exact spelling first. It may be a JSON null. */
 json_t *row_column(const json_t *row, const char *name);
 
-/* The same, with NULL for a JSON null. */
+/* The same, with nullptr for a JSON null. */
 json_t *row_value(const json_t *row, const char *name);
 
 /* A new reference to the value or, if it is a string, to the JSON that it holds, which is how
- * tables keep lists. NULL and blank strings give NULL. `what` names the value in a message. */
+ * tables keep lists. nullptr and blank strings give nullptr. `what` names the value in a message.
+ */
 status json_unquote(json_t *value, const char *what, json_t **out, error *err);
 
 bool text_is_blank(const char *text, size_t size);
-bool value_is_blank(const json_t *value); /* NULL, or a string of nothing but white space */
+bool value_is_blank(const json_t *value); /* nullptr, or a string of nothing but white space */
 
 #endif

@@ -5,9 +5,9 @@
 /* The tokens that the post-processor adds come from no text, so their spans are empty. */
 static status find_added_tokens(model_text *self, error *err)
 {
-    token_encoder *encoder = NULL;
+    token_encoder *encoder = nullptr;
     TRY(token_encoder_create(self->tokens, &encoder, err));
-    token_list list = {0};
+    token_list list = {};
     const status st = token_encode(encoder, "a", 1, ENCODE_ADD_SPECIAL | ENCODE_SPANS, &list, err);
     buffer *side = &self->before_text;
     for (size_t i = 0; st == OK && i < list.count; i++) {
@@ -73,5 +73,5 @@ void model_text_free(model_text *self)
     buffer_free(&self->before_text);
     buffer_free(&self->after_text);
     tokenizer_close(self->tokens);
-    *self = (model_text){0};
+    *self = (model_text){};
 }

@@ -80,7 +80,7 @@ typedef struct {
     size_t bytes, values; /* of the row so far, against the limits */
 } value_reader;
 
-/* These give NULL when memory runs out or the row passes a limit. */
+/* These give nullptr when memory runs out or the row passes a limit. */
 static json_t *read_value(value_reader *self, duckdb_vector vector, idx_t index);
 
 /* Bytes that are not text, such as a picture, read as null. */
@@ -92,7 +92,7 @@ static json_t *read_string(value_reader *self, const duckdb_string_t *string)
     if (utf8_valid_length(text, size) < size)
         return json_null();
     self->bytes += size;
-    return self->bytes > ROW_BYTES_LIMIT ? NULL : json_stringn_nocheck(text, size);
+    return self->bytes > ROW_BYTES_LIMIT ? nullptr : json_stringn_nocheck(text, size);
 }
 
 static json_t *read_list(value_reader *self, duckdb_vector vector, duckdb_list_entry entry)
@@ -102,7 +102,7 @@ static json_t *read_list(value_reader *self, duckdb_vector vector, duckdb_list_e
     for (idx_t i = 0; i < entry.length; i++) {
         if (json_array_append_new(list, read_value(self, items, entry.offset + i)) != 0) {
             json_decref(list);
-            return NULL;
+            return nullptr;
         }
     }
     return list;
@@ -121,7 +121,7 @@ static json_t *read_struct(value_reader *self, duckdb_vector vector, duckdb_logi
         char *name = duck->struct_type_child_name(type, i);
         if (json_object_set_new_nocheck(object, name, value) != 0) {
             json_decref(object);
-            object = NULL;
+            object = nullptr;
         }
         duck->free(name);
     }
@@ -154,7 +154,7 @@ static json_t *read_value(value_reader *self, duckdb_vector vector, idx_t index)
 {
     const duckdb_api *duck = self->duck;
     if (++self->values > ROW_VALUES_LIMIT)
-        return NULL;
+        return nullptr;
     if (!duck->validity_row_is_valid(duck->vector_get_validity(vector), index))
         return json_null();
     duckdb_logical_type type = duck->vector_get_column_type(vector);
@@ -173,7 +173,7 @@ status parquet_read_row(const duckdb_api *duck, duckdb_result *result, duckdb_da
         if (json_object_set_new_nocheck(*out, duck->column_name(result, i), value) == 0)
             continue;
         json_decref(*out);
-        *out = NULL;
+        *out = nullptr;
         if (self.bytes <= ROW_BYTES_LIMIT && self.values <= ROW_VALUES_LIMIT)
             return error_memory(err, "reading Parquet");
         return error_set(err, ERR_INPUT, "the row passes the limit of %d MiB or of %d values",

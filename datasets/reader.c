@@ -9,7 +9,7 @@ const file_kind file_kinds[] = {
     {"json", json_reader_open, "line", {".jsonl", ".json", ".ndjson"}},
     {"csv", csv_reader_open, "line", {".csv", ".tsv"}},
     {"text", text_reader_open, "line", {".txt", ".text", ".md"}},
-    {0},
+    {},
 };
 
 const file_kind *file_kind_of_path(const char *path)
@@ -18,7 +18,7 @@ const file_kind *file_kind_of_path(const char *path)
         for (const char *const *suffix = kind->suffixes; *suffix; suffix++)
             if (path_has_suffix(path, *suffix))
                 return kind;
-    return NULL;
+    return nullptr;
 }
 
 status file_kind_named(const char *ds_type, const file_kind **out, error *err)

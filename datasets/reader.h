@@ -33,7 +33,7 @@ struct row_reader {
     void (*close)(row_reader *self);
 };
 
-/* `path` and `entry` must outlive the reader. Close a non-NULL `*out` after a failure too. */
+/* `path` and `entry` must outlive the reader. Close a non-nullptr `*out` after a failure too. */
 typedef status reader_open(const char *path, const dataset_settings *entry, row_reader **out,
                            error *err);
 
@@ -48,7 +48,7 @@ typedef struct {
 
 extern const file_kind file_kinds[]; /* ends with a zeroed one */
 
-/* The kind that the path's extension tells, or NULL. */
+/* The kind that the path's extension tells, or nullptr. */
 const file_kind *file_kind_of_path(const char *path);
 status file_kind_named(const char *ds_type, const file_kind **out, error *err);
 

@@ -11,10 +11,8 @@
 #include <csv.h>
 #include <stdlib.h>
 
-enum {
-    HEADER_SEARCH_ROWS = 20,
-    FIELD_GROWTH = 1 << 16, /* libcsv grows a field by a fixed step */
-};
+constexpr int HEADER_SEARCH_ROWS = 20;
+constexpr int FIELD_GROWTH = 1 << 16; /* libcsv grows a field by a fixed step */
 
 /* How to split the file's rows. */
 typedef struct {
@@ -53,15 +51,13 @@ static void on_field(void *bytes, size_t size, void *context)
             json_array_append_new(self->fields, json_stringn_nocheck(text, self->field.size)) != 0;
 }
 
-static void on_row_end(int terminator, void *context)
+static void on_row_end([[maybe_unused]] int terminator, void *context)
 {
-    (void)terminator;
     ((csv_reader *)context)->ended = true;
 }
 
-static int nothing_is_space(unsigned char character)
+static int nothing_is_space([[maybe_unused]] unsigned char character)
 {
-    (void)character;
     return 0;
 }
 
@@ -139,7 +135,7 @@ static status read_row(csv_reader *self, error *err)
     return OK;
 }
 
-/* NULL without memory. Columns without a name are left out. */
+/* nullptr without memory. Columns without a name are left out. */
 static json_t *name_fields(const json_t *names, const json_t *fields)
 {
     json_t *row = json_object();
@@ -148,7 +144,7 @@ static json_t *name_fields(const json_t *names, const json_t *fields)
         if (!value_is_blank(name) &&
             json_object_set_nocheck(row, json_string_value(name), json_array_get(fields, i)) != 0) {
             json_decref(row);
-            return NULL;
+            return nullptr;
         }
     }
     return row;
@@ -198,7 +194,7 @@ static header_guess find_header(csv_reader *self, bool tabs_first)
     header_guess best = {.place = start, .dialect = {.separator = separators[0]}};
     for (int i = 0; i < 8; i++) {
         restart(self, &start, (csv_dialect){separators[i % 4], .trim = i >= 4});
-        header_guess above = {0};
+        header_guess above = {};
         for (int row = 0; row < HEADER_SEARCH_ROWS; row++) {
             header_guess guess = {.place = self->file, .dialect = self->dialect};
             if (read_row(self, &self->problem) != OK || self->blank)

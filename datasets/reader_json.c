@@ -96,10 +96,9 @@ static void close_json(row_reader *reader)
     free(self);
 }
 
-status json_reader_open(const char *path, const dataset_settings *entry, row_reader **out,
-                        error *err)
+status json_reader_open(const char *path, [[maybe_unused]] const dataset_settings *entry,
+                        row_reader **out, error *err)
 {
-    (void)entry;
     json_reader *self = calloc(1, sizeof *self);
     if (!self)
         return error_memory(err, "opening a JSON file");

@@ -12,11 +12,9 @@
 /* DuckDB sees the file by its descriptor, so that no character of the path can be read as SQL, as
  * a pattern or as a URL. */
 #define SQL_FILE "'/dev/fd/%d'"
-#define WINDOW_BYTES (128 * MIB)
+constexpr size_t WINDOW_BYTES = 128 * MIB;
 
-enum {
-    SMALLEST_WINDOW = 2048 /* in rows: DuckDB decodes this many at once */
-};
+constexpr int SMALLEST_WINDOW = 2048; /* in rows: DuckDB decodes this many at once */
 
 typedef struct {
     row_reader reader;
@@ -44,7 +42,7 @@ static status run_query(parquet_reader *self, buffer *query, error *err)
 {
     const duckdb_api *duck = &self->duck;
     duck->destroy_result(&self->result);
-    duckdb_prepared_statement statement = NULL;
+    duckdb_prepared_statement statement = nullptr;
     status st = OK;
     if (query->failed)
         st = error_memory(err, "reading Parquet");
@@ -61,7 +59,7 @@ static status run_query(parquet_reader *self, buffer *query, error *err)
 static status find_group_start(parquet_reader *self, long long *out, error *err)
 {
     const duckdb_api *duck = &self->duck;
-    buffer query = {0};
+    buffer query = {};
     buffer_format(&query,
                   "SELECT coalesce(max(past), 0)::BIGINT FROM ("
                   "SELECT sum(size) OVER (ORDER BY id) AS past FROM ("
@@ -89,7 +87,7 @@ static status start_window(parquet_reader *self, error *err)
     long long group_start = 0;
     if (self->row > 0)
         TRY(find_group_start(self, &group_start, err));
-    buffer query = {0};
+    buffer query = {};
     buffer_format(&query,
                   "SELECT %s FROM read_parquet(" SQL_FILE ", file_row_number = true) "
                   "WHERE file_row_number >= %lld AND file_row_number < %lld "
@@ -131,12 +129,12 @@ static status open_database(parquet_reader *self, error *err)
         {"autoload_known_extensions", "false"},
     };
     const duckdb_api *duck = &self->duck;
-    duckdb_config config = NULL;
+    duckdb_config config = nullptr;
     duckdb_state state = duck->create_config(&config);
     for (size_t i = 0; state == DuckDBSuccess && i < COUNT_OF(options); i++)
         state = duck->set_config(config, options[i][0], options[i][1]);
     if (state == DuckDBSuccess)
-        state = duck->open_ext(NULL, &self->database, config, NULL);
+        state = duck->open_ext(nullptr, &self->database, config, nullptr);
     duck->destroy_config(&config);
     if (state == DuckDBSuccess)
         state = duck->connect(self->database, &self->connection);
@@ -157,10 +155,9 @@ static void close_parquet(row_reader *reader)
     free(self);
 }
 
-status parquet_reader_open(const char *path, const dataset_settings *entry, row_reader **out,
-                           error *err)
+status parquet_reader_open(const char *path, [[maybe_unused]] const dataset_settings *entry,
+                           row_reader **out, error *err)
 {
-    (void)entry;
     duckdb_api duck;
     TRY(duckdb_api_load(&duck, err));
     parquet_reader *self = calloc(1, sizeof *self);
@@ -173,7 +170,7 @@ status parquet_reader_open(const char *path, const dataset_settings *entry, row_
     if (self->descriptor < 0)
         return error_set(err, ERR_IO, "it cannot be opened: %s", strerror(errno));
     TRY(open_database(self, err));
-    buffer query = {0};
+    buffer query = {};
     buffer_format(&query, "SELECT * FROM read_parquet(" SQL_FILE ") LIMIT 0", self->descriptor);
     TRY(run_query(self, &query, err));
     return parquet_cast_columns(&self->duck, &self->result, &self->columns, err);

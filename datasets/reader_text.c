@@ -7,7 +7,7 @@
 #include <ctype.h>
 #include <stdlib.h>
 
-#define PART_BYTES MIB
+constexpr size_t PART_BYTES = MIB;
 
 typedef struct {
     row_reader reader;
@@ -67,10 +67,9 @@ static void close_text(row_reader *reader)
     free(self);
 }
 
-status text_reader_open(const char *path, const dataset_settings *entry, row_reader **out,
-                        error *err)
+status text_reader_open(const char *path, [[maybe_unused]] const dataset_settings *entry,
+                        row_reader **out, error *err)
 {
-    (void)entry;
     text_reader *self = calloc(1, sizeof *self);
     if (!self)
         return error_memory(err, "opening a text");

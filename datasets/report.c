@@ -80,7 +80,7 @@ static void describe_note(const dataset *self, row_note note, buffer *out)
 
 status dataset_explain_empty(const dataset *self, error *err)
 {
-    buffer reasons = {0};
+    buffer reasons = {};
     for (int note = NOTE_BAD; note <= NOTE_NO_TARGETS; note++) {
         if (self->report.notes[note].rows == 0)
             continue;
@@ -97,7 +97,7 @@ status dataset_explain_empty(const dataset *self, error *err)
 void dataset_summarize(const dataset *self, void (*take)(bool is_warning, const char *line))
 {
     static const char *const names[SET_COUNT] = {"training", "validation"};
-    buffer line = {0};
+    buffer line = {};
     for (const char *at = self->report.readings; at && *at; at = strchr(at, '\n') + 1) {
         buffer_truncate(&line, 0);
         buffer_append(&line, at, strcspn(at, "\n"));
@@ -187,7 +187,7 @@ static void mark_duplicates(const dataset *self, const hashed_example *trained,
 
 status dataset_find_duplicates(const dataset *self, duplicate_report *out, error *err)
 {
-    *out = (duplicate_report){0};
+    *out = (duplicate_report){};
     const example_list *train = &self->sets[SET_TRAIN].examples;
     const example_list *validation = &self->sets[SET_VALIDATION].examples;
     if (validation->count == 0)
@@ -195,7 +195,7 @@ status dataset_find_duplicates(const dataset *self, duplicate_report *out, error
     hashed_example *held = calloc(validation->count, sizeof *held);
     if (!held)
         return error_memory(err, "looking for duplicates");
-    buffer memory = {0};
+    buffer memory = {};
     status st = OK;
     for (size_t i = 0; st == OK && i < validation->count; i++)
         st = hash_example(self, validation->items[i], &memory, &held[i], err);

@@ -39,13 +39,11 @@ typedef struct {
     const char *problem;
 } bad_row;
 
-enum {
-    BAD_ROWS_LISTED = 100
-};
+constexpr int BAD_ROWS_LISTED = 100;
 
 typedef struct {
     int64_t files, rows;
-    const char *readings; /* a line for each entry on how its first row was read; may be NULL */
+    const char *readings; /* a line for each entry on how its first row was read; may be nullptr */
     note_tally notes[NOTE_COUNT];
     bad_row bad_rows[BAD_ROWS_LISTED]; /* the first of notes[NOTE_BAD].rows */
 } read_report;

@@ -19,7 +19,7 @@ static status finish_conversation(example_builder *builder, conversation *talk, 
 status build_messages_row(example_builder *builder, const row_format *format, const json_t *row,
                           error *err)
 {
-    conversation talk = {0};
+    conversation talk = {};
     const status st =
         conversation_add_list(&talk, builder, row_value(row, format->column), true, err);
     return finish_conversation(builder, &talk, row, st, err);
@@ -30,9 +30,9 @@ static bool read_pair(example_builder *builder, const row_format *format, const 
                       const char *system_column, instruction_row *out)
 {
     *out = (instruction_row){
-        .system = system_column ? row_value(row, system_column) : NULL,
+        .system = system_column ? row_value(row, system_column) : nullptr,
         .instruction = row_value(row, format->column),
-        .input = format->input ? row_value(row, format->input) : NULL,
+        .input = format->input ? row_value(row, format->input) : nullptr,
         .output = row_value(row, format->answer),
     };
     if (value_is_blank(out->output))
@@ -69,7 +69,7 @@ status build_instruction_row(example_builder *builder, const row_format *format,
 /* LLaMA-Factory's Alpaca files keep earlier exchanges as [[question, answer], ...]. */
 static status add_history(conversation *talk, example_builder *builder, json_t *given, error *err)
 {
-    json_t *history = NULL;
+    json_t *history = nullptr;
     TRY(json_unquote(given, "the history", &history, err));
     status st = OK;
     for (size_t i = 0; st == OK && i < json_array_size(history); i++) {
@@ -91,10 +91,10 @@ static status add_question(conversation *talk, example_builder *builder,
                            const instruction_row *pair, error *err)
 {
     json_t *const parts[] = {pair->instruction, pair->input};
-    buffer joined = {0};
+    buffer joined = {};
     status st = OK;
     for (size_t i = 0; st == OK && i < 2; i++) {
-        json_t *text = NULL;
+        json_t *text = nullptr;
         if (value_is_blank(parts[i]))
             continue;
         st = builder_stringify(builder, parts[i], &text, err);
@@ -130,7 +130,7 @@ status build_pair_row(example_builder *builder, const row_format *format, const 
                       error *err)
 {
     instruction_row pair;
-    if (!read_pair(builder, format, row, NULL, &pair))
+    if (!read_pair(builder, format, row, nullptr, &pair))
         return OK;
     pair.system = row_system_prompt(builder->entry, row);
     TRY(check_prompt(format, &pair, err));
@@ -140,14 +140,14 @@ status build_pair_row(example_builder *builder, const row_format *format, const 
                                 json_array_size(row_value(row, "history")) > 0;
     if (!builder->chat->template && !needs_template)
         return build_instruction(builder, format->style, &pair, err);
-    conversation talk = {0};
+    conversation talk = {};
     return finish_conversation(builder, &talk, row, add_pair(&talk, builder, row, &pair, err), err);
 }
 
 status build_segments_row(example_builder *builder, const row_format *format, const json_t *row,
                           error *err)
 {
-    json_t *segments = NULL;
+    json_t *segments = nullptr;
     TRY(json_unquote(row_value(row, format->column), "the segments", &segments, err));
     status st = OK;
     for (size_t i = 0; st == OK && i < json_array_size(segments); i++) {
@@ -225,11 +225,10 @@ static status add_token_lists(example_builder *builder, json_t *const lists[TOKE
     return builder_finish(builder, err);
 }
 
-status build_token_row(example_builder *builder, const row_format *format, const json_t *row,
-                       error *err)
+status build_token_row(example_builder *builder, [[maybe_unused]] const row_format *format,
+                       const json_t *row, error *err)
 {
-    (void)format;
-    json_t *lists[TOKEN_COLUMNS] = {0};
+    json_t *lists[TOKEN_COLUMNS] = {};
     status st = OK;
     for (size_t i = 0; st == OK && i < TOKEN_COLUMNS; i++)
         st = json_unquote(row_value(row, token_columns[i]), token_columns[i], &lists[i], err);
@@ -240,12 +239,10 @@ status build_token_row(example_builder *builder, const row_format *format, const
     return st;
 }
 
-status refuse_preference_row(example_builder *builder, const row_format *format, const json_t *row,
-                             error *err)
+status refuse_preference_row([[maybe_unused]] example_builder *builder,
+                             [[maybe_unused]] const row_format *format,
+                             [[maybe_unused]] const json_t *row, error *err)
 {
-    (void)builder;
-    (void)format;
-    (void)row;
     return error_set(err, ERR_INPUT,
                      "the row is a preference pair, with \"chosen\" and \"rejected\"; to learn the "
                      "chosen answers, name that column with field_completion or field_messages");

@@ -12,7 +12,7 @@ row_builder build_text_row;
 row_builder build_token_row;
 row_builder refuse_preference_row;
 
-/* The column of system prompts that build_instruction_row reads, or NULL. */
+/* The column of system prompts that build_instruction_row reads, or nullptr. */
 const char *instruction_system_column(const dataset_settings *entry);
 
 /* Plain text, all of it trained. `ends` is false for a part that more text follows. */

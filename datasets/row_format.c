@@ -12,30 +12,30 @@ static const prompt_style lines = {"{system}\n", "{instruction}\n{input}\n", "{i
 
 /* The first that fits a row is taken, so a set with pairs beside a rendered `text` trains pairs. */
 static const row_format formats[] = {
-    {NULL, build_token_row, .column = "input_ids"},
-    {NULL, refuse_preference_row, "chosen", .answer = "rejected"},
-    {NULL, build_messages_row, .column = "messages"},
-    {NULL, build_messages_row, .column = "conversations"},
-    {NULL, build_messages_row, .column = "conversation"},
-    {NULL, build_pair_row, "instruction", "output", "input", &alpaca_style},
-    {NULL, build_pair_row, "instruction", "response", "input", &alpaca_style},
-    {NULL, build_pair_row, "prompt", "completion", NULL, &joined},
-    {NULL, build_pair_row, "prompt", "response", NULL, &lines},
-    {NULL, build_pair_row, "question", "answer", "input", &lines},
-    {NULL, build_pair_row, "question", "response", "input", &lines},
-    {NULL, build_pair_row, "prompt", "answer", NULL, &lines},
-    {NULL, build_pair_row, "problem", "solution", NULL, &lines},
-    {NULL, build_pair_row, "query", "response", NULL, &lines},
-    {NULL, build_pair_row, "input", "output", NULL, &lines},
-    {NULL, build_segments_row, .column = "segments"},
-    {NULL, build_text_row, .column = "text"},
+    {nullptr, build_token_row, .column = "input_ids"},
+    {nullptr, refuse_preference_row, "chosen", .answer = "rejected"},
+    {nullptr, build_messages_row, .column = "messages"},
+    {nullptr, build_messages_row, .column = "conversations"},
+    {nullptr, build_messages_row, .column = "conversation"},
+    {nullptr, build_pair_row, "instruction", "output", "input", &alpaca_style},
+    {nullptr, build_pair_row, "instruction", "response", "input", &alpaca_style},
+    {nullptr, build_pair_row, "prompt", "completion", nullptr, &joined},
+    {nullptr, build_pair_row, "prompt", "response", nullptr, &lines},
+    {nullptr, build_pair_row, "question", "answer", "input", &lines},
+    {nullptr, build_pair_row, "question", "response", "input", &lines},
+    {nullptr, build_pair_row, "prompt", "answer", nullptr, &lines},
+    {nullptr, build_pair_row, "problem", "solution", nullptr, &lines},
+    {nullptr, build_pair_row, "query", "response", nullptr, &lines},
+    {nullptr, build_pair_row, "input", "output", nullptr, &lines},
+    {nullptr, build_segments_row, .column = "segments"},
+    {nullptr, build_text_row, .column = "text"},
 
     {"chat_template", build_messages_row, .column = "messages"},
     {"chat_template", build_messages_row, .column = "conversations"},
     {"sharegpt", build_messages_row, .column = "conversations"},
     {"alpaca", build_instruction_row, "instruction", "output", "input", &alpaca_style},
     {"gpteacher", build_instruction_row, "instruction", "response", "input", &alpaca_style},
-    {"oasst", build_instruction_row, "INSTRUCTION", "RESPONSE", NULL, &alpaca_style},
+    {"oasst", build_instruction_row, "INSTRUCTION", "RESPONSE", nullptr, &alpaca_style},
     {"input_output", build_segments_row, .column = "segments"},
     {"completion", build_text_row, .column = "text"},
 };
@@ -51,15 +51,15 @@ static bool configured_format(const dataset_settings *entry, row_format *out)
     const custom_format *custom = &entry->custom;
     if (custom->given)
         *out = (row_format){
-            NULL, build_instruction_row, either(custom->field_instruction, "instruction"),
+            nullptr, build_instruction_row, either(custom->field_instruction, "instruction"),
             either(custom->field_output, "output"), .input = either(custom->field_input, "input")};
     else if (entry->field_prompt || entry->field_completion)
-        *out = (row_format){NULL, build_pair_row, either(entry->field_prompt, "prompt"),
+        *out = (row_format){nullptr, build_pair_row, either(entry->field_prompt, "prompt"),
                             either(entry->field_completion, "completion"), .style = &lines};
     else if (entry->field_messages)
-        *out = (row_format){NULL, build_messages_row, .column = entry->field_messages};
+        *out = (row_format){nullptr, build_messages_row, .column = entry->field_messages};
     else if (entry->field)
-        *out = (row_format){NULL, build_text_row, .column = entry->field};
+        *out = (row_format){nullptr, build_text_row, .column = entry->field};
     else
         return false;
     return true;
@@ -75,7 +75,7 @@ static bool has_columns(const row_format *format, const json_t *row, bool loosel
 {
     if (format->answer && !row_column(row, format->answer))
         return false;
-    return loosely ? row_column(row, format->column) != NULL
+    return loosely ? row_column(row, format->column) != nullptr
                    : !value_is_blank(row_value(row, format->column));
 }
 
@@ -111,7 +111,7 @@ static const row_format *format_of_type(const dataset_settings *entry)
     for (size_t i = 0; entry->type && i < COUNT_OF(formats); i++)
         if (entry_allows(entry, &formats[i]))
             return &formats[i];
-    return NULL;
+    return nullptr;
 }
 
 static status check_type(const dataset_settings *entry, error *err)
@@ -179,7 +179,7 @@ static bool format_reads(const dataset_settings *entry, const row_format *format
             conversation_reads_column(entry, key));
 }
 
-/* Quotes the row's columns, but for those that `format` reads. It may be NULL. */
+/* Quotes the row's columns, but for those that `format` reads. It may be nullptr. */
 static void list_columns(const dataset_settings *entry, const row_format *format, const json_t *row,
                          buffer *out)
 {
@@ -205,7 +205,7 @@ void describe_row_format(const dataset_settings *entry, const json_t *row, buffe
                       : format.build == build_token_row  ? "tokens"
                                                          : "text",
                       format.column);
-    buffer unused = {0};
+    buffer unused = {};
     list_columns(entry, &format, row, &unused);
     if (unused.size > 0)
         buffer_format(out, "; not used: %s", unused.data);
@@ -214,8 +214,8 @@ void describe_row_format(const dataset_settings *entry, const json_t *row, buffe
 
 static status explain_columns(const dataset_settings *entry, const json_t *row, error *err)
 {
-    buffer names = {0};
-    list_columns(entry, NULL, row, &names);
+    buffer names = {};
+    list_columns(entry, nullptr, row, &names);
     const char *columns = names.size > 0 ? names.data : "none";
     row_format named;
     const row_format *wanted = configured_format(entry, &named) ? &named : format_of_type(entry);

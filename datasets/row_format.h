@@ -10,7 +10,8 @@ typedef status row_builder(example_builder *builder, const row_format *format, c
                            error *err);
 
 struct row_format {
-    const char *type; /* Axolotl's name, where `type` selects this format; NULL if it is detected */
+    const char
+        *type; /* Axolotl's name, where `type` selects this format; nullptr if it is detected */
     row_builder *build;
     const char *column;         /* the one column, or a pair's prompt */
     const char *answer, *input; /* a pair's other columns; `input` is optional */

@@ -5,9 +5,7 @@
 
 #include <stdlib.h>
 
-enum {
-    OPEN_BINS = 128 /* enough choice to fill bins well, in linear time */
-};
+constexpr int OPEN_BINS = 128; /* enough choice to fill bins well, in linear time */
 
 static void shuffle(uint32_t *items, size_t count, uint64_t seed)
 {
@@ -45,7 +43,7 @@ static void order_examples(const schedule *self, uint64_t seed, uint32_t *order)
 static size_t assign_bins(const schedule *self, const uint32_t *order, uint32_t *bin_of)
 {
     const size_t open = self->rules.shuffle ? OPEN_BINS : 1;
-    int room[OPEN_BINS] = {0};
+    int room[OPEN_BINS] = {};
     size_t bins = 0;
     for (size_t i = 0; i < self->examples->count; i++) {
         const int length = self->examples->items[order[i]].length;
@@ -118,7 +116,7 @@ void schedule_free(schedule *self)
     free(self->order);
     free(self->members);
     free(self->bin_starts);
-    *self = (schedule){0};
+    *self = (schedule){};
 }
 
 static void begin_epoch(schedule *self, int64_t epoch)

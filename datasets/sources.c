@@ -14,7 +14,7 @@ typedef struct {
     const char *split;
     arena *pool;
     buffer *out;
-    hub_repo *repo; /* NULL for a folder */
+    hub_repo *repo; /* nullptr for a folder */
     buffer names;   /* const char *: all files, from the root */
     buffer card;    /* card_files */
 } search;
@@ -22,7 +22,7 @@ typedef struct {
 static status add_file(search *self, const char *path, error *err)
 {
     source_file file = {arena_format(self->pool, "%s", path), file_kind_of_path(path),
-                        .on_hub = self->repo != NULL};
+                        .on_hub = self->repo != nullptr};
     if (self->entry->ds_type)
         TRY(file_kind_named(self->entry->ds_type, &file.kind, err));
     if (!file.kind)
@@ -40,7 +40,7 @@ static status add_local_pattern(search *self, const char *pattern, error *err)
         return add_file(self, pattern, err);
     glob_t found;
     /* NOLINTNEXTLINE(concurrency-mt-unsafe): no other thread runs yet */
-    status st = glob(pattern, 0, NULL, &found) == 0
+    status st = glob(pattern, 0, nullptr, &found) == 0
                     ? OK
                     : error_set(err, ERR_INPUT, "there is no file or folder %s", pattern);
     for (size_t i = 0; st == OK && i < found.gl_pathc; i++)
@@ -57,7 +57,7 @@ static status list_folder(search *self, const char *prefix, int depth, error *er
     if (depth > FOLDER_DEPTH_LIMIT)
         return error_set(err, ERR_INPUT, "folders nest deeper than the limit of %d at %s",
                          FOLDER_DEPTH_LIMIT, path.text);
-    char **names = NULL;
+    char **names = nullptr;
     size_t count = 0;
     TRY(folder_list(path.text, self->pool, &names, &count, err));
     for (size_t i = 0; i < count; i++) {
@@ -80,7 +80,7 @@ static status list_folder(search *self, const char *prefix, int depth, error *er
 static status list_repo(search *self, error *err)
 {
     TRY(hub_repo_open(HUB_DATASET, self->entry->path, self->entry->revision, &self->repo, err));
-    const char *const *names = NULL;
+    const char *const *names = nullptr;
     size_t count = 0;
     TRY(hub_repo_list(self->repo, &names, &count, err));
     buffer_append(&self->names, (const void *)names, count * sizeof *names);
@@ -212,7 +212,7 @@ static status add_collection(search *self, error *err)
 /* In `path: json`, the path names only the loader of the local data_files. */
 static bool names_loader(const dataset_settings *entry)
 {
-    const file_kind *kind = NULL;
+    const file_kind *kind = nullptr;
     error unused;
     return entry->data_files.count > 0 && file_kind_named(entry->path, &kind, &unused) == OK;
 }
@@ -221,7 +221,7 @@ status sources_find(const dataset_settings *entry, const char *split, arena *poo
                     hub_repo **repo, error *err)
 {
     search self = {.entry = entry, .split = split, .pool = pool, .out = out};
-    *repo = NULL;
+    *repo = nullptr;
     const char *path = entry->path;
     const bool is_folder = path_is_folder(path);
     if (!is_folder &&

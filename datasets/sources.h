@@ -14,7 +14,7 @@ typedef struct {
 } source_file;
 
 /* Appends at least one source_file to `out`, with paths in `pool`. `split` is the split's name, or
- * NULL for an entry of `test_datasets` that names none. Close `*repo`, after a failure too. */
+ * nullptr for an entry of `test_datasets` that names none. Close `*repo`, after a failure too. */
 status sources_find(const dataset_settings *entry, const char *split, arena *pool, buffer *out,
                     hub_repo **repo, error *err);
 

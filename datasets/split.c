@@ -18,7 +18,7 @@ static bool skip(const char **at, char character)
 
 static bool parse_bound(const char **at, split_bound *out)
 {
-    char *end = NULL;
+    char *end = nullptr;
     errno = 0;
     out->value = strtoll(*at, &end, 10);
     out->given = end != *at;
@@ -29,7 +29,7 @@ static bool parse_bound(const char **at, split_bound *out)
 
 status split_parse(const char *text, split_spec *out, error *err)
 {
-    *out = (split_spec){0};
+    *out = (split_spec){};
     const char *at = text + strspn(text, " ");
     size_t length = 0;
     while (length + 1 < sizeof out->name && *at &&

@@ -84,7 +84,7 @@ static bool has_kind(const char *path, const void *kind)
 /* A tie goes to the kind that the table of kinds lists first. */
 void keep_commonest_kind(path_list *paths)
 {
-    const file_kind *best = NULL;
+    const file_kind *best = nullptr;
     size_t most = 0;
     for (const file_kind *kind = file_kinds; kind->name; kind++) {
         const size_t count = count_where(paths, has_kind, kind);
@@ -149,9 +149,8 @@ static bool is_in_split(const char *path, const void *context)
     return is_named(path, split);
 }
 
-static bool is_in_no_split(const char *path, const void *context)
+static bool is_in_no_split(const char *path, [[maybe_unused]] const void *context)
 {
-    (void)context;
     for (size_t i = 0; i < COUNT_OF(split_words); i++)
         if (is_in_split(path, split_words[i].split))
             return false;
@@ -160,11 +159,11 @@ static bool is_in_no_split(const char *path, const void *context)
 
 status keep_split(path_list *paths, const char *split, error *err)
 {
-    const size_t unnamed = count_where(paths, is_in_no_split, NULL);
+    const size_t unnamed = count_where(paths, is_in_no_split, nullptr);
     if (count_where(paths, is_in_split, split) > 0)
         keep_where(paths, is_in_split, split);
     else if (unnamed > 0 && strcmp(split, "train") == 0)
-        keep_where(paths, is_in_no_split, NULL);
+        keep_where(paths, is_in_no_split, nullptr);
     else
         return error_set(
             err, ERR_INPUT,

@@ -4,7 +4,6 @@
 
 #include "base/error.h"
 
-#include <stdbool.h>
 #include <stddef.h>
 
 /* Paths from the dataset's root. The calls below shorten the list in place, keeping its order. */

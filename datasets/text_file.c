@@ -4,7 +4,7 @@
 
 #include <ctype.h>
 
-#define RELEASE_STEP (4 * MIB)
+constexpr size_t RELEASE_STEP = 4 * MIB;
 
 status text_file_open(const char *path, text_file *out, error *err)
 {

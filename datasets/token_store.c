@@ -10,9 +10,9 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#define RECORD_UNIT 16 /* places count these, so 32 bits reach 64 GiB */
-#define TAIL_LIMIT (16 * MIB)
-#define TRAINED_BIT 0x80000000u
+constexpr int RECORD_UNIT = 16; /* places count these, so 32 bits reach 64 GiB */
+constexpr size_t TAIL_LIMIT = 16 * MIB;
+constexpr uint32_t TRAINED_BIT = 0x80000000u;
 
 typedef struct {
     example_entry entry;
@@ -229,5 +229,5 @@ void token_store_free(token_store *self)
     if (self->spilled > 0)
         close(self->descriptor);
     buffer_free(&self->tail);
-    *self = (token_store){0};
+    *self = (token_store){};
 }

@@ -2,8 +2,6 @@
 
 #include "datasets/json_row.h"
 
-#include <stdbool.h>
-
 const char *tool_name(const json_t *item)
 {
     return json_string_value(json_object_get(json_object_get(item, "function"), "name"));
@@ -11,7 +9,7 @@ const char *tool_name(const json_t *item)
 
 static status decode_member(json_t *function, const char *key, const char *what, error *err)
 {
-    json_t *value = NULL;
+    json_t *value = nullptr;
     TRY(json_unquote(row_value(function, key), what, &value, err));
     if (json_object_set_new(function, key, value ? value : json_object()) != 0)
         return error_memory(err, "reading a tool");
@@ -33,7 +31,7 @@ static json_t *wrap(json_t *item)
 
 static status add_item(json_t *list, json_t *given, bool is_call, error *err)
 {
-    json_t *item = NULL;
+    json_t *item = nullptr;
     TRY(json_unquote(given, is_call ? "a tool call" : "a tool", &item, err));
     json_t *wrapper = wrap(item);
     json_decref(item);
@@ -50,8 +48,8 @@ static status add_item(json_t *list, json_t *given, bool is_call, error *err)
 
 static status normalize(json_t *given, bool are_calls, json_t **out, error *err)
 {
-    *out = NULL;
-    json_t *items = NULL;
+    *out = nullptr;
+    json_t *items = nullptr;
     TRY(json_unquote(given, are_calls ? "the tool calls" : "the tools", &items, err));
     if (!items)
         return OK;

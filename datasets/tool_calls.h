@@ -1,5 +1,6 @@
 /* Tool calls and tool definitions, in OpenAI's form: {"type": "function", "function": {...}}.
- * Each takes a list, one item, or either as JSON text, and gives a new list, or NULL for none. */
+ * Each takes a list, one item, or either as JSON text, and gives a new list, or nullptr for none.
+ */
 #ifndef VULKORA_DATASETS_TOOL_CALLS_H
 #define VULKORA_DATASETS_TOOL_CALLS_H
 

@@ -7,7 +7,7 @@ target_link_libraries(test_support PUBLIC vulkora_base PkgConfig::CMOCKA)
 
 # One cmocka program, from NAME.c and any further SOURCES.
 function(vulkora_test name)
-    cmake_parse_arguments(ARG "" "" "SOURCES;LINKS" ${ARGN})
+    cmake_parse_arguments(PARSE_ARGN ARG "" "" "SOURCES;LINKS")
     add_executable(${name} ${name}.c ${ARG_SOURCES})
     target_link_libraries(${name} PRIVATE test_support ${ARG_LINKS})
     add_test(NAME ${name} COMMAND ${name})
@@ -17,6 +17,6 @@ endfunction()
 
 file(GLOB suites CONFIGURE_DEPENDS */CMakeLists.txt)
 foreach(suite ${suites})
-    get_filename_component(folder ${suite} DIRECTORY)
+    cmake_path(GET suite PARENT_PATH folder)
     add_subdirectory(${folder})
 endforeach()

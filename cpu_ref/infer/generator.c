@@ -5,9 +5,7 @@
 
 #include <stdlib.h>
 
-enum {
-    PREFILL_ROWS = 512
-};
+constexpr int PREFILL_ROWS = 512;
 
 struct generator {
     model *net;
@@ -39,7 +37,7 @@ status generator_open(const model_spec *spec, int context, backend *device, gene
         st = error_memory(err, "opening the model");
     if (st != OK) {
         generator_close(self);
-        *out = NULL;
+        *out = nullptr;
     }
     return st;
 }
@@ -115,7 +113,7 @@ static status decode(generator *self, const generation_request *request, generat
 status generator_run(generator *self, const generation_request *request, generation_summary *out,
                      error *err)
 {
-    *out = (generation_summary){0};
+    *out = (generation_summary){};
     TRY(check_prompt(self, request, err));
     /* The last token runs again even where it is cached, for its logits. */
     const int reusable = MIN(self->cached_count, request->prompt_length - 1);

@@ -21,7 +21,7 @@ typedef struct {
     int prompt_length;
     int max_tokens;
     sampling settings;
-    random_stream *random; /* may be NULL for greedy settings */
+    random_stream *random; /* may be nullptr for greedy settings */
     const stop_tokens *stops;
     void (*on_token)(void *context, int32_t token); /* not called for a stop token */
     void *context;

@@ -1,7 +1,6 @@
 #include "infer/sampler.h"
 
 #include <math.h>
-#include <stdbool.h>
 
 /* A million tokens this unlikely, beside the likeliest, would together be picked once in 10^7. */
 static const float NEGLIGIBLE_LOG_WEIGHT = -30;

@@ -7,9 +7,7 @@
 
 #include "kernels/multiply.h"
 
-enum {
-    HEAD_SIZE_LIMIT = 256
-};
+constexpr int HEAD_SIZE_LIMIT = 256;
 
 typedef struct {
     int count, size; /* of the queries, and of a head */

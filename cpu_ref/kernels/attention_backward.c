@@ -68,7 +68,7 @@ static void prepare_queries(const worker *self, const attention_backward_op *o, 
     const query_block block = block_of(self, forward, head, tile);
     matrix_copy(head_of(matrix_of(self, forward->q), forward->heads, head, rows), 1, block.q);
     matrix_copy(head_of(matrix_of(self, o->dout), forward->heads, head, rows), 1, block.dout);
-    matrix_copy((matrix){0}, 0, block.dq);
+    matrix_copy((matrix){}, 0, block.dq);
     const matrix out = head_of(matrix_of(self, forward->out), forward->heads, head, rows);
     const matrix log_sum_exp = matrix_of(self, forward->log_sum_exp);
     for (int row = 0; row < out.rows; row++) {
@@ -185,8 +185,8 @@ static key_block load_keys(const worker *self, const attention_op *o, int kv_hea
     };
     matrix_transpose(k, o->scale * LOG2_E, keys.k_across);
     matrix_transpose(head_of(matrix_of(self, o->v), o->heads, kv_head, rows), 1, keys.v_across);
-    matrix_copy((matrix){0}, 0, keys.dk);
-    matrix_copy((matrix){0}, 0, keys.dv);
+    matrix_copy((matrix){}, 0, keys.dk);
+    matrix_copy((matrix){}, 0, keys.dv);
     const index_table spans = indices_of(self, o->spans);
     for (int i = 0; i < TILE; i++) {
         scratch->ends[i] = i < k.rows ? index_at(spans, rows.first + i, 1) : 0;
@@ -219,7 +219,7 @@ static void visit_queries(const worker *self, const attention_backward_op *o, co
         multiply_and_prefetch(by_rows(scores_in(keys->scratch->dscores, parts[i])),
                               rows_in(keys->k, parts[i].keys),
                               rows_in(queries.dq, parts[i].queries), true,
-                              is_last ? rows_in(dq, parts[i].queries) : (matrix){0});
+                              is_last ? rows_in(dq, parts[i].queries) : (matrix){});
     atomic_store_explicit(&queries.state->turn, keys->tile + 1, memory_order_release);
     if (is_last)
         matrix_copy(queries.dq, forward->scale, dq);

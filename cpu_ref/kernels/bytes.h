@@ -13,17 +13,15 @@
 #include "kernels/matrix.h"
 
 /* A step is four of depth. */
-enum {
-    STEPS = TILE / 4,
-    GROUPS = STEPS / GROUP_STEPS,
-    BYTE_TILE_ROWS = GROUPS > 1 ? 3 : 4, /* each takes two sets of sums in registers */
-    COARSE_UNIT = 16,
-    LINE_BYTES = TILE * 4,
-};
+constexpr int STEPS = TILE / 4;
+constexpr int GROUPS = STEPS / GROUP_STEPS;
+constexpr int BYTE_TILE_ROWS = GROUPS > 1 ? 3 : 4; /* each takes two sets of sums in registers */
+constexpr int COARSE_UNIT = 16;
+constexpr int LINE_BYTES = TILE * 4;
 
 /* Of the scales that fit, the one that rounds NF4's values least. */
-#define NF4_UNIT (GROUPS > 1 ? 63.3f : 112.0f)
-#define NF4_BIAS (GROUPS > 1 ? 64 : 128)
+constexpr float NF4_UNIT = GROUPS > 1 ? 63.3f : 112.0f;
+constexpr int NF4_BIAS = GROUPS > 1 ? 64 : 128;
 
 typedef struct {
     int8_t values[TILE];

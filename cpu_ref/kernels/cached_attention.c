@@ -5,10 +5,9 @@
 
 #include <float.h>
 
-enum {
-    FEW_ROWS = 8,   /* up to here each row is treated alone, with the keys along the vectors */
-    KEY_PIECES = 8, /* a lone row's keys are cut into this many tasks, for each KV head */
-};
+/* Up to here each row is treated alone, with the keys along the vectors. */
+constexpr int FEW_ROWS = 8;
+constexpr int KEY_PIECES = 8; /* a lone row's keys are cut into this many tasks, for each KV head */
 
 /* One KV head's block of one cache. */
 typedef struct {
@@ -171,7 +170,7 @@ static void attend_lone_row(worker *self, const cached_attention_op *o, int row,
         results[i].peak = -FLT_MAX;
         results[i].divisor = 0;
     }
-    matrix_copy((matrix){0}, 0, sums);
+    matrix_copy((matrix){}, 0, sums);
 
     const index_table slots = indices_of(self, o->slots);
     const span seen = {index_at(slots, row, 0), index_at(slots, row, 1) + 1};
@@ -185,7 +184,7 @@ static void attend_lone_row(worker *self, const cached_attention_op *o, int row,
         const cache_block keys = block_of(self, o->key_cache, heads, kv_head, first);
         const cache_block values = block_of(self, o->value_cache, heads, kv_head, first);
         const cache_block next_keys = block_of(self, o->key_cache, heads, kv_head, first + TILE);
-        matrix_copy((matrix){0}, 0, scores);
+        matrix_copy((matrix){}, 0, scores);
         multiply_by_block(scratch, queries, keys, 0, TILE, values, scores);
         for (int i = 0; i < count; i++)
             weigh_block(&results[i], size, used, o->scale * LOG2_E, matrix_at(scores, i, 0));

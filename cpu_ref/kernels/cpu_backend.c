@@ -131,9 +131,9 @@ static status prepare(backend *base, const program *code, error *err)
     return OK;
 }
 
-static status load_weight(backend *base, int weight, const weight_matrix *matrix, error *err)
+static status load_weight(backend *base, int weight, const weight_matrix *matrix,
+                          [[maybe_unused]] error *err)
 {
-    (void)err;
     cpu_backend *self = (cpu_backend *)base;
     const int tile_rows = DIVIDE_UP(matrix->shape.rows, TILE);
 #pragma omp parallel for num_threads(self->threads) schedule(dynamic)
@@ -170,11 +170,10 @@ static void run_ops(const cpu_backend *self, int index, task_counts *counts, op_
 #endif
 }
 
-static status run(backend *base, op_range ops, error *err)
+static status run(backend *base, op_range ops, [[maybe_unused]] error *err)
 {
-    (void)err;
     const cpu_backend *self = (cpu_backend *)base;
-    task_counts counts = {0};
+    task_counts counts = {};
     if (self->threads == 1) { /* OpenMP would allocate a team of one for each run */
         run_ops(self, 0, &counts, ops);
         return OK;
@@ -208,7 +207,7 @@ static const backend_calls calls = {
 
 status cpu_backend_open(const cpu_options *options, backend **out, error *err)
 {
-    *out = NULL;
+    *out = nullptr;
     instruction_set set;
     TRY(choose_set(options->instruction_set, &set, err));
     cpu_backend *self = calloc(1, sizeof *self);

@@ -24,7 +24,7 @@ typedef enum {
 typedef struct {
     cpu_mode mode;
     int threads; /* 0: system_default_threads() */
-    /* One of cpu_instruction_sets(). NULL: the one that the environment variable
+    /* One of cpu_instruction_sets(). nullptr: the one that the environment variable
      * VULKORA_INSTRUCTION_SET names or, without it, the best. */
     const char *instruction_set;
     cpu_folding folding;
@@ -33,9 +33,7 @@ typedef struct {
 /* Refuses an instruction set that is unknown, or that this machine cannot run. */
 status cpu_backend_open(const cpu_options *options, backend **out, error *err);
 
-enum {
-    INSTRUCTION_SET_LIMIT = 3
-};
+constexpr int INSTRUCTION_SET_LIMIT = 3;
 
 /* Lists those of "avx512", "avx2" and "portable" that this machine can run, best first, and returns
  * how many. The names are literals. */

@@ -93,7 +93,7 @@ static void decode_matrix(const panel *self, int col, float *out, size_t stride)
     matrix strip = {out, self->depth, LANES, stride};
     int first = self->first_col + col - factor->first_col;
     if (first < 0) { /* the factor starts within the vector */
-        matrix_copy((matrix){0}, 0, strip);
+        matrix_copy((matrix){}, 0, strip);
         strip = matrix_cols(strip, -first, LANES);
         first = 0;
     }

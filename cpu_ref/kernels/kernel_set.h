@@ -7,9 +7,7 @@
 #include "kernels/tiled_weight.h"
 #include "ops/host_backend.h"
 
-enum {
-    LOCAL_BYTES = 768 << 10 /* each thread's scratch memory */
-};
+constexpr int LOCAL_BYTES = 768 << 10; /* each thread's scratch memory */
 
 /* One thread during a run. */
 typedef struct {

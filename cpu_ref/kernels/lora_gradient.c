@@ -5,10 +5,8 @@
 
 #include <assert.h>
 
-enum {
-    RANK_LIMIT = 256,
-    BLOCK_ROWS = 64
-};
+constexpr int RANK_LIMIT = 256;
+constexpr int BLOCK_ROWS = 64;
 
 typedef struct {
     float wide[BLOCK_ROWS * TILE];
@@ -56,7 +54,7 @@ static void add_to_db(worker *self, const lora_gradient_op *o, int part, int col
     const matrix db =
         matrix_rows(matrix_of(self, o->db), lora_first_b_row(&o->lora, part), adapted->cols);
     const matrix turned = dense(scratch->turned, TILE, rank);
-    matrix_transpose(sum_over_rows(scratch, t, dy, col, &(dropout){0}), 1, turned);
+    matrix_transpose(sum_over_rows(scratch, t, dy, col, &(dropout){}), 1, turned);
     matrix_add(turned, matrix_rows(db, col, TILE));
 }
 

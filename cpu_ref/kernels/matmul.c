@@ -2,11 +2,10 @@
 
 #include <assert.h>
 
-enum {
-    TASK_ROW_LIMIT = 780,  /* whole register tiles, in every arithmetic */
-    DECODE_COST_ROWS = 24, /* decoding a panel takes as long as multiplying this many rows by it */
-    FEW_ROWS = 8,          /* then a task takes several panels, as one run of memory */
-};
+constexpr int TASK_ROW_LIMIT = 780; /* whole register tiles, in every arithmetic */
+/* Decoding a panel takes as long as multiplying this many rows by it. */
+constexpr int DECODE_COST_ROWS = 24;
+constexpr int FEW_ROWS = 8; /* then a task takes several panels, as one run of memory */
 
 typedef struct {
     panel right;
@@ -44,7 +43,7 @@ static const arithmetic *arithmetic_for(cpu_mode mode, bool folded, const right_
 
 size_t matmul_shared_bytes(cpu_mode mode, view left, int parts)
 {
-    const arithmetic *widest = arithmetic_for(mode, false, &(right_factor){0});
+    const arithmetic *widest = arithmetic_for(mode, false, &(right_factor){});
     const size_t tiles = (size_t)DIVIDE_UP(left.cols, TILE) + parts - 1;
     return left.range.capacity * tiles * widest->row_bytes(TILE) + (size_t)parts * 64;
 }
@@ -123,7 +122,7 @@ static weight_cursor tiles_after(const matmul_job *job, const packed_term *self,
     const bool same_panel = block + 1 < self->blocks;
     const int col = same_panel ? job->scratch->right.first_col : job->next_col;
     if (!factor->weight || col >= self->cols.end || job->product->rows <= FEW_ROWS)
-        return (weight_cursor){0};
+        return (weight_cursor){};
     const int next = same_panel ? block + 1 : 0;
     const size_t bytes = factor->weight->tile_bytes;
     return (weight_cursor){

@@ -6,7 +6,7 @@
 #include "kernels/simd/simd.h"
 #include "shaders/dropout.h"
 
-/* Row-major f32. `data` is NULL for an absent operand. */
+/* Row-major f32. `data` is nullptr for an absent operand. */
 typedef struct {
     float *data;
     int rows, cols;
@@ -25,7 +25,7 @@ INLINE matrix matrix_of(const worker *self, view v)
 
 INLINE matrix optional_matrix_of(const worker *self, view v)
 {
-    return view_present(v) ? matrix_of(self, v) : (matrix){0};
+    return view_present(v) ? matrix_of(self, v) : (matrix){};
 }
 
 INLINE float *matrix_at(matrix m, int row, int col)
@@ -124,7 +124,7 @@ typedef struct {
 INLINE dropout dropout_of(const worker *self, const lora_group *lora, int part)
 {
     if (!view_present(lora->row_keys))
-        return (dropout){0};
+        return (dropout){};
     return (dropout){indices_of(self, lora->row_keys), lora->parts[part].dropout_key,
                      lora->dropout_threshold};
 }

@@ -6,11 +6,9 @@
 
 #include "kernels/matrix.h"
 
-enum {
-    DEPTH_LIMIT = 256,      /* of a block; a multiple of TILE */
-    BYTE_DEPTH_LIMIT = 512, /* likewise; these keep a panel in the first-level cache */
-    TILE_COLS = TILE_VECTORS * LANES,
-};
+constexpr int DEPTH_LIMIT = 256;      /* of a block; a multiple of TILE */
+constexpr int BYTE_DEPTH_LIMIT = 512; /* likewise; these keep a panel in the first-level cache */
+constexpr int TILE_COLS = TILE_VECTORS * LANES;
 
 /* Calls `kernel`(rows, vectors, ...) with both sizes as constants. */
 #define WITH_ROWS(kernel, rows, ...)    \
@@ -66,7 +64,7 @@ void multiply_and_prefetch(strided left, matrix right, matrix sums, bool add, ma
 
 INLINE void multiply_floats(strided left, matrix right, matrix sums, bool add)
 {
-    multiply_and_prefetch(left, right, sums, add, (matrix){0});
+    multiply_and_prefetch(left, right, sums, add, (matrix){});
 }
 
 /* sums += left right, for a few rows and a dense `right` in f16 that comes from memory. Its columns

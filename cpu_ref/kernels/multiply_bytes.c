@@ -154,7 +154,7 @@ INLINE void multiply_tile(int rows, weight_source source, const input_block *lef
                           const panel *right, int first, float *sums)
 {
     if (rows > (source == FROM_CODES ? 2 : BYTE_TILE_ROWS))
-        __builtin_unreachable();
+        unreachable();
     const tiled_weight weight = *right->factor->weight;
     const size_t blocks = (size_t)right->depth / TILE;
     const uint8_t *tile = weight_tile(&weight, right->first_col, right->first_depth);

@@ -1,10 +1,8 @@
 /* The f32 arithmetic. */
 #include "kernels/multiply.h"
 
-enum {
-    F16_TILE_ROWS = 3,
-    F16_VECTORS = 4
-};
+constexpr int F16_TILE_ROWS = 3;
+constexpr int F16_VECTORS = 4;
 
 INLINE void multiply_tile(int rows, int vectors, strided left, matrix right, matrix sums, bool add)
 {

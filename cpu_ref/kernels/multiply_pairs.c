@@ -13,17 +13,15 @@
 #include "kernels/multiply.h"
 
 /* With the unit that rounding may add to each element, LEFT_LENGTH RIGHT_LENGTH < 2^31. */
-#define LEFT_LENGTH 65400.0f
-#define RIGHT_LENGTH 32700.0f
+constexpr float LEFT_LENGTH = 65400.0f;
+constexpr float RIGHT_LENGTH = 32700.0f;
 /* An element of each, added, fits 16 bits. */
-#define LEFT_PEAK 24500.0f
-#define RIGHT_PEAK 8200.0f
+constexpr float LEFT_PEAK = 24500.0f;
+constexpr float RIGHT_PEAK = 8200.0f;
 /* More than all the squares that can underflow in one block. */
-#define LEAST_SQUARES 1e-34f
+constexpr float LEAST_SQUARES = 1e-34f;
 
-enum {
-    FOLDED_ROWS = 5
-};
+constexpr int FOLDED_ROWS = 5;
 
 /* A packed row is `depth` integers, then this. */
 typedef struct {
@@ -62,7 +60,7 @@ static void pack_row(const float *values, int depth, void *out)
 
 static void pack_folded_row(const float *values, int depth, void *out)
 {
-    typedef uint64_t pairs_of_pairs __attribute__((vector_size(sizeof(vint))));
+    typedef uint64_t pairs_of_pairs [[gnu::vector_size(sizeof(vint))]];
     pack_row(values, depth, out);
     const matrix words = dense(out, 1, depth / 2);
     vint sums = splat_int(0);
@@ -177,7 +175,7 @@ INLINE void multiply_tile(int rows, int vectors, bool folded, const uint8_t *lef
                           const panel *right, int col, float *sums)
 {
     if (folded && rows > FOLDED_ROWS)
-        __builtin_unreachable();
+        unreachable();
     const size_t stride = row_bytes(right->depth);
     const uint8_t *left_end = left + right->depth * sizeof(int16_t), *ahead = left + rows * stride;
     const int32_t *pairs = right->pairs + pair_index(right, col);

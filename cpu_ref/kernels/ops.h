@@ -49,9 +49,7 @@ void run_sum(worker *self, const sum_op *o);
 void run_clear(worker *self, const clear_op *o);
 void run_update(worker *self, const update_op *o);
 
-enum {
-    SUM_PIECES = 64 /* run_sum keeps this many doubles in the shared scratch memory */
-};
+constexpr int SUM_PIECES = 64; /* run_sum keeps this many doubles in the shared scratch memory */
 
 #define attention_backward_shared_bytes PER_SET(attention_backward_shared_bytes)
 size_t attention_backward_shared_bytes(const attention_op *o);

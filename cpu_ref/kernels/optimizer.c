@@ -1,9 +1,7 @@
 /* The ops on flat arrays: sums, clearing and the update. */
 #include "kernels/ops.h"
 
-enum {
-    LINE = 1024 /* elements; the unit in which these arrays are shared out */
-};
+constexpr int LINE = 1024; /* elements; the unit in which these arrays are shared out */
 
 static int line_count(view flat)
 {
@@ -82,8 +80,8 @@ static void update_line(const worker *self, const update_op *o, update_factors f
     const bool adam = view_present(o->m);
     const matrix gradient = line_of(self, &o->gradient, line);
     const matrix parameters = line_of(self, &o->parameters, line);
-    const matrix means = adam ? line_of(self, &o->m, line) : (matrix){0};
-    const matrix squares = adam ? line_of(self, &o->v, line) : (matrix){0};
+    const matrix means = adam ? line_of(self, &o->m, line) : (matrix){};
+    const matrix squares = adam ? line_of(self, &o->v, line) : (matrix){};
     for (int col = 0; col < gradient.cols; col += LANES) {
         vfloat direction = matrix_load(gradient, 0, col) * f.clip;
         if (adam) {

@@ -2,13 +2,13 @@
 #include "kernels/bytes.h"
 
 /* 2^15 / (63 sqrt(8)), less what rounding and the coarse step's remainder may add. */
-#define HALF_LENGTH 182.0f
+constexpr float HALF_LENGTH = 182.0f;
 
 static float longest_half(const float values[TILE])
 {
     float longest = 0;
     for (int k = 0; k < TILE; k += 4 * GROUP_STEPS) {
-        float squares[4] = {0};
+        float squares[4] = {};
         for (int i = k; i < k + 4 * GROUP_STEPS; i += 4) {
             for (int n = 0; n < 4; n++)
                 squares[n] += values[i + n] * values[i + n];

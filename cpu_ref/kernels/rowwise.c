@@ -118,7 +118,7 @@ void run_rope_backward(worker *self, const rope_backward_op *o)
                 if (gains.data)
                     normalize_backward(matrix_cols(x, col, size),
                                        gain_of_head(gains, o->heads, col), o->epsilon, row, head,
-                                       (matrix){0}, head);
+                                       (matrix){}, head);
             }
         }
     }
@@ -127,13 +127,11 @@ void run_rope_backward(worker *self, const rope_backward_op *o)
 void run_gather(worker *self, const gather_op *o)
 {
     const matrix x = matrix_of(self, o->x), y = matrix_of(self, o->y);
-    const index_table index =
-        view_present(o->index) ? indices_of(self, o->index) : (index_table){0};
+    const index_table index = view_present(o->index) ? indices_of(self, o->index) : (index_table){};
     for (span rows; next_rows(self, y.rows, y.cols, &rows);) {
         for (int row = rows.first; row < rows.end; row++) {
             const int from = index.data ? index_at(index, row, 0) : row;
-            matrix_copy(from < 0 ? (matrix){0} : matrix_rows(x, from, 1), 1,
-                        matrix_rows(y, row, 1));
+            matrix_copy(from < 0 ? (matrix){} : matrix_rows(x, from, 1), 1, matrix_rows(y, row, 1));
         }
     }
 }

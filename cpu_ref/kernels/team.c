@@ -2,9 +2,7 @@
 
 #include <sched.h>
 
-enum {
-    SPINS_BEFORE_YIELDING = 200 /* some microseconds */
-};
+constexpr int SPINS_BEFORE_YIELDING = 200; /* some microseconds */
 
 void team_wait_for(atomic_long *counter, long value)
 {

@@ -9,9 +9,7 @@
 #ifndef VULKORA_KERNELS_TEAM_H
 #define VULKORA_KERNELS_TEAM_H
 
-#include <stdalign.h>
 #include <stdatomic.h>
-#include <stdbool.h>
 
 /* Tasks are numbered through all phases. Zero both counts before a run. */
 typedef struct {

@@ -11,11 +11,7 @@
 #include "base/numbers.h"
 #include "formats/weights.h"
 
-#include <stdbool.h>
-
-enum {
-    TILE = NF4_BLOCK
-};
+constexpr int TILE = NF4_BLOCK;
 
 typedef struct {
     weight_shape shape; /* `scale_format` is that of the tiles' scales */
@@ -34,7 +30,7 @@ static inline tiled_weight tiled_weight_layout(weight_shape shape, bool serving)
     const size_t values = to_bytes ? count : weight_values_bytes(shape.format, count);
     const size_t scales =
         to_bytes || shape.format == WEIGHT_NF4 ? weight_values_bytes(shape.scale_format, TILE) : 0;
-    return (tiled_weight){shape, serving, values, values + scales, NULL};
+    return (tiled_weight){shape, serving, values, values + scales, nullptr};
 }
 
 static inline size_t tiled_weight_bytes(const tiled_weight *self)

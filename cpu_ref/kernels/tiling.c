@@ -37,7 +37,7 @@ static void place_bytes(const weight_matrix *source, int row, int col, const til
     union {
         float floats[TILE];
         uint16_t halves[TILE];
-    } stored = {0};
+    } stored = {};
     copy_values(source, row, col, &stored);
     float values[TILE];
     for (int k = 0; k < TILE; k += LANES)

@@ -16,16 +16,16 @@ static inline double *row_of(const reference *self, view v, int row)
     return (double *)host_first(&self->host, v) + (size_t)row * v.stride;
 }
 
-/* NULL for an absent view. */
+/* nullptr for an absent view. */
 static inline double *optional_row(const reference *self, view v, int row)
 {
-    return view_present(v) ? row_of(self, v, row) : NULL;
+    return view_present(v) ? row_of(self, v, row) : nullptr;
 }
 
 static inline const int32_t *integers_of(const reference *self, view v, int row)
 {
     const int32_t *first = host_address(&self->host, v);
-    return first ? first + (size_t)row * v.stride : NULL;
+    return first ? first + (size_t)row * v.stride : nullptr;
 }
 
 static inline double dot(const double *a, const double *b, int count)

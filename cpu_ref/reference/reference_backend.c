@@ -7,9 +7,9 @@
 
 #include <stdlib.h>
 
-static status measure(backend *base, const program *code, memory_use *out, error *err)
+static status measure([[maybe_unused]] backend *base, const program *code, memory_use *out,
+                      error *err)
 {
-    (void)base;
     TRY(host_measure(code, out, err));
     for (int i = 0; i < code->weight_count; i++)
         out->device_bytes +=
@@ -99,9 +99,8 @@ static void run_op(const reference *self, const op *o)
     }
 }
 
-static status run(backend *base, op_range ops, error *err)
+static status run(backend *base, op_range ops, [[maybe_unused]] error *err)
 {
-    (void)err;
     const reference *self = (reference *)base;
     for (int i = ops.first; i < ops.end; i++)
         if (op_rows(&self->host.code->ops[i]) > 0)

@@ -84,7 +84,7 @@ void reference_rope_backward(const reference *self, const rope_backward_op *o)
             rotate(gradient, row_of(self, o->rotation, row), size, -1);
             if (gain)
                 normalize_backward(row_of(self, o->x, row) + col, gain, size, o->epsilon, gradient,
-                                   NULL, gradient);
+                                   nullptr, gradient);
         }
     }
 }

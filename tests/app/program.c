@@ -9,9 +9,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum {
-    WORD_LIMIT = 64
-};
+constexpr int WORD_LIMIT = 64;
 
 static arena texts;
 static json_t *values;
@@ -70,8 +68,8 @@ program_result program_finish(running_program running)
     int how;
     assert_int_equal(waitpid(running.id, &how, 0), running.id);
     const program_result result = {WIFEXITED(how) ? WEXITSTATUS(how) : 128 + WTERMSIG(how),
-                                   read_path(running.out_path, NULL),
-                                   read_path(running.err_path, NULL)};
+                                   read_path(running.out_path, nullptr),
+                                   read_path(running.err_path, nullptr)};
     if (strstr(result.err, "Sanitizer:") || strstr(result.err, "runtime error:")) {
         fputs(result.err, stderr);
         fail();
@@ -109,16 +107,16 @@ static const json_t *keep(json_t *value)
 
 const json_t *parse_json(const char *text)
 {
-    return keep(json_loads(text, 0, NULL));
+    return keep(json_loads(text, 0, nullptr));
 }
 
 const json_t *read_lines(const char *folder, const char *name)
 {
     json_t *lines = json_array();
-    for (const char *at = read_file(folder, name, NULL), *end; *at; at = end + 1) {
+    for (const char *at = read_file(folder, name, nullptr), *end; *at; at = end + 1) {
         end = strchr(at, '\n');
         assert_non_null(end);
-        assert_int_equal(json_array_append_new(lines, json_loadb(at, end - at, 0, NULL)), 0);
+        assert_int_equal(json_array_append_new(lines, json_loadb(at, end - at, 0, nullptr)), 0);
     }
     return keep(lines);
 }

@@ -10,7 +10,7 @@
 #define TINY_MODEL FIXTURES "/models/qwen3"
 
 typedef struct {
-    const char *input;      /* standard input; NULL for none */
+    const char *input;      /* standard input; nullptr for none */
     size_t file_size_limit; /* larger files cannot be written, as on a full disk; 0 for none */
 } program_options;
 
@@ -24,8 +24,8 @@ typedef struct {
     const char *out, *err;
 } program_result;
 
-#define WORDS(...) ((const char *const[]){__VA_ARGS__, NULL})
-#define vulkora(...) program_finish(program_start(WORDS(__VA_ARGS__), (program_options){0}))
+#define WORDS(...) ((const char *const[]){__VA_ARGS__, nullptr})
+#define vulkora(...) program_finish(program_start(WORDS(__VA_ARGS__), (program_options){}))
 
 running_program program_start(const char *const *words, program_options options);
 /* Fails the test on a sanitizer's report. */
@@ -41,8 +41,10 @@ const char *check_exit(program_result result, int status, const char *words, con
 #define assert_contains(text, words) check_contains(text, words, __FILE__, __LINE__)
 void check_contains(const char *text, const char *words, const char *file, int line);
 
-const char *text_format(const char *format, ...) PRINTF_LIKE(1);
-const char *read_file(const char *folder, const char *name, size_t *size); /* `size` may be NULL */
+[[gnu::format(printf, 1, 2)]]
+const char *text_format(const char *format, ...);
+const char *read_file(const char *folder, const char *name,
+                      size_t *size); /* `size` may be nullptr */
 
 /* A JSON text, or the lines of a JSONL file as an array. The tests never release them. */
 const json_t *parse_json(const char *text);

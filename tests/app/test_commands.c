@@ -6,9 +6,8 @@
 
 #define GENERATE(model, ...) "generate", model, "--threads", "1", "--max-tokens", "12", __VA_ARGS__
 
-static void wrong_usage_exits_with_two(void **state)
+static void wrong_usage_exits_with_two(void **)
 {
-    (void)state;
     assert_exits(vulkora("trian"), 2, "did you mean \"train\"");
     assert_exits(vulkora("bench"), 2, "bench train");
     assert_exits(vulkora("train"), 2, "CONFIG is missing");
@@ -29,18 +28,16 @@ static const char *sample(const char *seed, const char *top_k)
         vulkora(GENERATE(TINY_MODEL, "--prompt", "--help", "--seed", seed, "--top-k", top_k)));
 }
 
-static void sampling_repeats_with_its_seed(void **state)
+static void sampling_repeats_with_its_seed(void **)
 {
-    (void)state;
     assert_string_equal(sample("1", "50"), sample("1", "50"));
     assert_string_not_equal(sample("1", "50"), sample("2", "50"));
     assert_string_equal(sample("3", "1"),
                         assert_succeeds(vulkora(GENERATE(TINY_MODEL, "--prompt", "--help"))));
 }
 
-static void a_tuned_model_gives_its_answer_and_stops(void **state)
+static void a_tuned_model_gives_its_answer_and_stops(void **)
 {
-    (void)state;
     const char *data =
         scratch_file("one.jsonl", "{\"prompt\": \"Hi\", \"completion\": \"Gr\xc3\xbc\xc3\x9f\"}\n");
     const char *folder = scratch_path("tuned");
@@ -69,18 +66,16 @@ static void a_tuned_model_gives_its_answer_and_stops(void **state)
                         strlen(answer));
 }
 
-static void devices_lists_the_cpu_last(void **state)
+static void devices_lists_the_cpu_last(void **)
 {
-    (void)state;
     const json_t *devices = parse_json(assert_succeeds(vulkora("devices", "--json")));
     const json_t *cpu = json_array_get(devices, json_array_size(devices) - 1);
     assert_string_equal(json_string_value(json_object_get(cpu, "type")), "cpu");
     assert_true(json_array_size(json_object_get(cpu, "tiers")) > 0);
 }
 
-static void gradcheck_passes_on_its_own_model_and_on_a_config(void **state)
+static void gradcheck_passes_on_its_own_model_and_on_a_config(void **)
 {
-    (void)state;
     const char *out = assert_succeeds(vulkora("gradcheck", "--device", "cpu", "--threads", "1"));
     assert_contains(out, "central differences");
     assert_contains(out, "portable");
@@ -89,9 +84,8 @@ static void gradcheck_passes_on_its_own_model_and_on_a_config(void **state)
 
 #define BENCH(what, ...) "bench", what, __VA_ARGS__, "--device", "cpu", "--threads", "1", "--json"
 
-static void benchmarks_count_real_tokens_and_steps(void **state)
+static void benchmarks_count_real_tokens_and_steps(void **)
 {
-    (void)state;
     const json_t *result = parse_json(assert_succeeds(
         vulkora(BENCH("train", TINY_MODEL "/config.json", "--sequence-len", "40",
                       "--micro-batch-size", "3", "--max-steps", "2", "--profile"))));
@@ -126,9 +120,8 @@ static double planned_bytes(const char *length, const char *rank, const char *ta
     return number_at(plan, "device_bytes") / GIB;
 }
 
-static void an_8b_model_fits_small_cards_and_grows_linearly(void **state)
+static void an_8b_model_fits_small_cards_and_grows_linearly(void **)
 {
-    (void)state;
     assert_true(planned_bytes("8192", "32", "--lora-target-linear", "7.5GiB") <= 7.5);
     assert_true(planned_bytes("2048", "16", "--no-lora-target-linear", "5.5GiB") <= 5.5);
     const double small = planned_bytes("8192", "32", "--lora-target-linear", "1024GiB");
@@ -148,5 +141,5 @@ int main(void)
         cmocka_unit_test(benchmarks_count_real_tokens_and_steps),
         cmocka_unit_test(an_8b_model_fits_small_cards_and_grows_linearly),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -14,9 +14,8 @@ static double unbroken_seconds;
 #define RESUME(folder) "train", config, "--output-dir", folder, "--auto-resume-from-checkpoints"
 
 /* More than one epoch, with dropout, warm-up and a best adapter to keep. */
-static int train_unbroken(void **state)
+static int train_unbroken(void **)
 {
-    (void)state;
     config = tiny_config("lora_r: 1\nlora_dropout: 0.1\nlearning_rate: 0.01\nmicro_batch_size: 2\n"
                          "max_steps: 70\nwarmup_steps: 5\nsave_steps: 4\nsave_total_limit: 2\n"
                          "eval_steps: 12\nload_best_model_at_end: true\nuse_tensorboard: true\n");
@@ -51,7 +50,7 @@ static void assert_same_run(const char *folder)
 /* Starts the run, and freezes it once it has begun to train. */
 static running_program start_and_hold(const char *folder)
 {
-    const running_program run = program_start(WORDS(RESUME(folder)), (program_options){0});
+    const running_program run = program_start(WORDS(RESUME(folder)), (program_options){});
     for (int waited = 0; !folder_has_file(folder, "checkpoint-4/state.json"); waited++) {
         assert_in_range(waited, 0, 600000);
         usleep(100);
@@ -67,16 +66,15 @@ static program_result release_with(running_program run, int signal_number)
     return program_finish(run);
 }
 
-static void kills_at_any_moment_change_nothing(void **state)
+static void kills_at_any_moment_change_nothing(void **)
 {
-    (void)state;
     random_stream random = {.seed = 1};
     for (int round = 0; round < (full_sweeps() ? 30 : 2); round++) {
         const char *folder = scratch_path(text_format("killed-%d", round));
         program_result result;
         int attempts = 0;
         do {
-            const running_program run = program_start(WORDS(RESUME(folder)), (program_options){0});
+            const running_program run = program_start(WORDS(RESUME(folder)), (program_options){});
             usleep(
                 (useconds_t)(1e6 * unbroken_seconds * random_uniform(&random) * ++attempts / 20));
             result = release_with(run, SIGKILL);
@@ -88,9 +86,8 @@ static void kills_at_any_moment_change_nothing(void **state)
     }
 }
 
-static void ctrl_c_saves_and_exits(void **state)
+static void ctrl_c_saves_and_exits(void **)
 {
-    (void)state;
     const char *folder = scratch_path("interrupted");
     const running_program run = start_and_hold(folder);
     kill(run.id, SIGTERM); /* a signal that is doubled at once is still one request */
@@ -104,9 +101,8 @@ static void ctrl_c_saves_and_exits(void **state)
 }
 
 /* The limits stop the first checkpoint, and then a file in the middle of the run. */
-static void a_full_disk_loses_nothing(void **state)
+static void a_full_disk_loses_nothing(void **)
 {
-    (void)state;
     const char *folder = scratch_path("full");
     static const size_t limits[] = {3000, 7000};
     for (size_t i = 0; i < 2; i++) {
@@ -119,9 +115,8 @@ static void a_full_disk_loses_nothing(void **state)
     assert_same_run(folder);
 }
 
-static void a_damaged_checkpoint_is_passed_over(void **state)
+static void a_damaged_checkpoint_is_passed_over(void **)
 {
-    (void)state;
     const char *folder = scratch_path("damaged");
     assert_succeeds(vulkora(RESUME(folder)));
     assert_ok(path_remove(text_format("%s/adapter_config.json", folder), &test_error));
@@ -135,9 +130,8 @@ static void a_damaged_checkpoint_is_passed_over(void **state)
     assert_same_run(folder);
 }
 
-static void timed_checkpoints_leave_the_scheduled_ones(void **state)
+static void timed_checkpoints_leave_the_scheduled_ones(void **)
 {
-    (void)state;
     const char *folder = scratch_path("timed");
     assert_succeeds(vulkora(RESUME(folder), "--save-minutes", "1e-12"));
     for (int step = 1; step <= 70; step++)
@@ -146,9 +140,8 @@ static void timed_checkpoints_leave_the_scheduled_ones(void **state)
     assert_same_run(folder);
 }
 
-static void two_runs_cannot_share_a_folder(void **state)
+static void two_runs_cannot_share_a_folder(void **)
 {
-    (void)state;
     const char *folder = scratch_path("shared");
     const running_program first = start_and_hold(folder);
     const program_result second = vulkora(RESUME(folder), "--overwrite-output-dir");
@@ -157,10 +150,9 @@ static void two_runs_cannot_share_a_folder(void **state)
     assert_same_run(folder);
 }
 
-static void changed_settings_and_data_are_refused_by_name(void **state)
+static void changed_settings_and_data_are_refused_by_name(void **)
 {
-    (void)state;
-    const char *rows = read_file(SAMPLES, "home_commands_valid.jsonl", NULL);
+    const char *rows = read_file(SAMPLES, "home_commands_valid.jsonl", nullptr);
     const char *folder = scratch_path("changed"), *original = config;
     config =
         scratch_file("own.yaml", text_format("base_model: " TINY_MODEL "\nmax_steps: 9\n"
@@ -176,19 +168,17 @@ static void changed_settings_and_data_are_refused_by_name(void **state)
     config = original;
 }
 
-static void a_newer_format_is_refused_and_kept(void **state)
+static void a_newer_format_is_refused_and_kept(void **)
 {
-    (void)state;
     scratch_file("newer/run.json", "{\"format_version\": 2}");
     scratch_file("newer/checkpoint-4/run.json", "{\"format_version\": 2}");
     assert_exits(vulkora(RESUME(scratch_path("newer"))), 1, "newer Vulkora");
     assert_true(folder_has_file(scratch_path("newer"), "checkpoint-4/run.json"));
 }
 
-static void a_finished_run_is_never_overwritten_unasked(void **state)
+static void a_finished_run_is_never_overwritten_unasked(void **)
 {
-    (void)state;
-    const char *metrics = read_file(unbroken, "metrics.jsonl", NULL);
+    const char *metrics = read_file(unbroken, "metrics.jsonl", nullptr);
     assert_exits(vulkora("train", config, "--output-dir", unbroken), 1, "--overwrite-output-dir");
     assert_contains(assert_succeeds(vulkora(RESUME(unbroken))), "already finished");
     assert_exits(vulkora(RESUME(unbroken), "--max-steps", "80"), 1, "max_steps");
@@ -196,7 +186,7 @@ static void a_finished_run_is_never_overwritten_unasked(void **state)
     assert_exits(vulkora("train", config, "--output-dir", unbroken, "--overwrite-output-dir",
                          "--device-memory", "1KiB"),
                  1, "needs at least");
-    assert_string_equal(read_file(unbroken, "metrics.jsonl", NULL), metrics);
+    assert_string_equal(read_file(unbroken, "metrics.jsonl", nullptr), metrics);
     assert_true(folder_has_file(unbroken, "adapter_config.json"));
 }
 
@@ -213,5 +203,5 @@ int main(void)
         cmocka_unit_test(a_newer_format_is_refused_and_kept),
         cmocka_unit_test(a_finished_run_is_never_overwritten_unasked),
     };
-    return cmocka_run_group_tests(tests, train_unbroken, NULL);
+    return cmocka_run_group_tests(tests, train_unbroken, nullptr);
 }

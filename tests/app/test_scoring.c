@@ -3,9 +3,8 @@
 
 #define CALL(arguments) "<tool_call>\n{\"name\": \"f\", \"arguments\": " arguments "}\n</tool_call>"
 
-static void answers_get_their_verdicts(void **state)
+static void answers_get_their_verdicts(void **)
 {
-    (void)state;
     static const struct {
         const char *expected, *answer;
         score_kind kind;
@@ -36,5 +35,5 @@ static void answers_get_their_verdicts(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {cmocka_unit_test(answers_get_their_verdicts)};
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -21,7 +21,7 @@ static const char *new_folder(void)
 
 static const char *train_into_new_folder(const char *const *words)
 {
-    last_result = program_finish(program_start(words, (program_options){0}));
+    last_result = program_finish(program_start(words, (program_options){}));
     assert_succeeds(last_result);
     return last_folder;
 }
@@ -47,16 +47,15 @@ static void assert_adapters_near(const char *got_folder, const char *want_folder
     peft_free(&want);
 }
 
-static void a_run_learns_and_eval_agrees(void **state)
+static void a_run_learns_and_eval_agrees(void **)
 {
-    (void)state;
     const char *config = tiny_config("lora_target_linear: true\nlearning_rate: 0.02\n"
                                      "micro_batch_size: 4\n");
     const char *folder = train_with(config, "--num-epochs", "1.5");
     assert_contains(last_result.out, "Held out: Could you turn on the kitchen fan?");
     assert_contains(last_result.out, "After:");
     assert_contains(last_result.err, "tokens/s");
-    assert_contains(read_file(folder, "report.html", NULL), "kitchen fan");
+    assert_contains(read_file(folder, "report.html", nullptr), "kitchen fan");
     assert_int_equal(json_array_size(read_lines(folder, "metrics.jsonl")), 45);
     assert_true(metric(folder, 45, "eval_loss") < 0.7 * metric(folder, 1, "loss"));
     assert_true(metric(folder, 45, "grad_norm") > 0 && metric(folder, 45, "seconds") > 0);
@@ -77,9 +76,8 @@ static void a_run_learns_and_eval_agrees(void **state)
     assert_adapters_near(again, folder, 0);
 }
 
-static void how_a_step_is_split_does_not_change_it(void **state)
+static void how_a_step_is_split_does_not_change_it(void **)
 {
-    (void)state;
     const char *config = tiny_config("optimizer: sgd\nlearning_rate: 0.1\nmax_steps: 3\n"
                                      "precision: f32\nlora_dropout: 0.1\nmicro_batch_size: 12\n");
     const char *whole = train_with(config, "--share-prefixes", "false");
@@ -89,9 +87,8 @@ static void how_a_step_is_split_does_not_change_it(void **state)
     assert_adapters_near(train_with(config, "--device", "reference"), whole, 1e-4);
 }
 
-static void schedules_follow_transformers(void **state)
+static void schedules_follow_transformers(void **)
 {
-    (void)state;
     static const struct {
         const char *name;
         double rates[6];
@@ -110,22 +107,20 @@ static void schedules_follow_transformers(void **state)
     }
 }
 
-static void a_saved_adapter_keeps_its_own_settings(void **state)
+static void a_saved_adapter_keeps_its_own_settings(void **)
 {
-    (void)state;
     const char *config = tiny_config("lora_model_dir: " TINY_MODEL "/adapter\nmax_steps: 1\n");
     const char *folder = train_with(config, "--learning-rate", "0", "--lora-r", "16");
     assert_contains(last_result.err, "lora_r differs");
     assert_adapters_near(folder, TINY_MODEL "/adapter", 0);
-    assert_contains(read_file(folder, "resolved_config.yaml", NULL), "lora_r: 4");
+    assert_contains(read_file(folder, "resolved_config.yaml", nullptr), "lora_r: 4");
     assert_exits(vulkora("train", config, "--output-dir", new_folder(), "--lora-model-dir",
                          FIXTURES "/models/llama/adapter"),
                  1, "use the base model that it was trained on");
 }
 
-static void early_stopping_keeps_the_best(void **state)
+static void early_stopping_keeps_the_best(void **)
 {
-    (void)state;
     const char *config = scratch_file(
         "overfits.yaml",
         text_format("base_model: " TINY_MODEL
@@ -147,15 +142,15 @@ static const char *copy_model(const char *name, const char *weights, size_t size
 {
     static const char *const files[] = {"config.json", "tokenizer.json", "tokenizer_config.json"};
     for (size_t i = 0; i < sizeof files / sizeof *files; i++)
-        scratch_file(text_format("%s/%s", name, files[i]), read_file(TINY_MODEL, files[i], NULL));
+        scratch_file(text_format("%s/%s", name, files[i]),
+                     read_file(TINY_MODEL, files[i], nullptr));
     const char *folder = scratch_path(name);
     assert_ok(file_write(text_format("%s/model.safetensors", folder), weights, size, &test_error));
     return folder;
 }
 
-static void a_gradient_that_is_not_finite_never_reaches_the_adapter(void **state)
+static void a_gradient_that_is_not_finite_never_reaches_the_adapter(void **)
 {
-    (void)state;
     size_t size;
     char *weights = (char *)read_file(TINY_MODEL, "model.safetensors", &size);
     memset(weights + size - 16, 0x7f, 16); /* the final norm's last gains become 3e38 */
@@ -181,9 +176,8 @@ static void assert_refuses(const char *option, const char *value, const char *wo
     assert_false(path_is_folder(folder));
 }
 
-static void bad_input_gets_one_message_and_leaves_nothing(void **state)
+static void bad_input_gets_one_message_and_leaves_nothing(void **)
 {
-    (void)state;
     size_t size;
     const char *weights = read_file(TINY_MODEL, "model.safetensors", &size);
     assert_refuses("--base-model", copy_model("cut", weights, size - 10), "model.safetensors");
@@ -210,5 +204,5 @@ int main(void)
         cmocka_unit_test(a_gradient_that_is_not_finite_never_reaches_the_adapter),
         cmocka_unit_test(bad_input_gets_one_message_and_leaves_nothing),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

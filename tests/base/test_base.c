@@ -6,9 +6,8 @@
 
 #include <math.h>
 
-static void every_half_survives_a_round_trip(void **state)
+static void every_half_survives_a_round_trip(void **)
 {
-    (void)state;
     for (uint32_t bits = 0; bits <= 0xffff; bits++) {
         if (!isnan(f16_to_f32(bits)))
             assert_int_equal(f32_to_f16(f16_to_f32(bits)), bits);
@@ -22,22 +21,21 @@ static void every_half_survives_a_round_trip(void **state)
     assert_true(isnan(f16_to_f32(f32_to_f16(NAN))) && isnan(bf16_to_f32(f32_to_bf16(NAN))));
 }
 
-static void an_abandoned_write_leaves_only_the_old_file(void **state)
+static void an_abandoned_write_leaves_only_the_old_file(void **)
 {
-    (void)state;
     const char *path = scratch_file("kept/file.txt", "old");
     file_writer writer;
     assert_ok(file_create(path, &writer, &test_error));
     fputs("new", writer.stream);
     file_abandon(&writer);
 
-    buffer text = {0};
+    buffer text = {};
     assert_ok(file_read_text(path, 100, &text, &test_error));
     assert_string_equal(buffer_text(&text), "old");
     assert_refused(file_read_text(path, 2, &text, &test_error), "limit");
     buffer_free(&text);
 
-    arena pool = {0};
+    arena pool = {};
     char **names;
     size_t count;
     assert_ok(folder_list(scratch_path("kept"), &pool, &names, &count, &test_error));
@@ -45,9 +43,8 @@ static void an_abandoned_write_leaves_only_the_old_file(void **state)
     arena_free(&pool);
 }
 
-static void json_errors_name_the_place(void **state)
+static void json_errors_name_the_place(void **)
 {
-    (void)state;
     json_t *value;
     assert_refused(json_read_object(scratch_file("a.json", "{\n\"a\": }"), &value, &test_error),
                    "a.json:2:");
@@ -57,9 +54,8 @@ static void json_errors_name_the_place(void **state)
     json_decref(value);
 }
 
-static void only_near_names_are_suggested(void **state)
+static void only_near_names_are_suggested(void **)
 {
-    (void)state;
     suggestion near = {.typed = "lora_alhpa"}, far = {.typed = "banana"};
     const char *names[] = {"lora_r", "lora_alpha", "seed"};
     for (size_t i = 0; i < COUNT_OF(names); i++) {
@@ -78,5 +74,5 @@ int main(void)
         cmocka_unit_test(json_errors_name_the_place),
         cmocka_unit_test(only_near_names_are_suggested),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -9,11 +9,11 @@
 #include <unistd.h>
 
 #define MODEL "base_model: owner/model\n"
-#define OPTIONS(...) ((char *[]){__VA_ARGS__, NULL})
+#define OPTIONS(...) ((char *[]){__VA_ARGS__, nullptr})
 
 static train_config config;
 
-/* Loads into `config`. `options` is NULL, or ends with NULL. */
+/* Loads into `config`. `options` is nullptr, or ends with nullptr. */
 static status load_file(const char *path, char *const *options)
 {
     int count = 0;
@@ -25,13 +25,12 @@ static status load_file(const char *path, char *const *options)
 
 static status load(const char *text, char *const *options)
 {
-    return load_file(text ? scratch_file("config.yaml", text) : NULL, options);
+    return load_file(text ? scratch_file("config.yaml", text) : nullptr, options);
 }
 
-static void defaults_are_those_of_the_manual(void **state)
+static void defaults_are_those_of_the_manual(void **)
 {
-    (void)state;
-    assert_ok(load(MODEL "lora_r:\nseed: null\nspecial_tokens: ~\nsome_old_key:\n", NULL));
+    assert_ok(load(MODEL "lora_r:\nseed: null\nspecial_tokens: ~\nsome_old_key:\n", nullptr));
     assert_true(config.adapter == CONFIG_QLORA && config.load_in_4bit);
     assert_true(config.lora_r == 16 && config.lora_alpha == 32 && config.lora_dropout == 0);
     assert_int_equal(config.lora_target_modules.count, 2);
@@ -85,15 +84,14 @@ static void assert_rich_config(void)
     assert_string_equal(sets[2].path, "third.jsonl");
 }
 
-static void values_convert_by_their_key_and_survive_writing(void **state)
+static void values_convert_by_their_key_and_survive_writing(void **)
 {
-    (void)state;
     assert_ok(load(RICH_CONFIG, OPTIONS("--overwrite-output-dir")));
     assert_rich_config();
     json_t *before = config_to_json(&config);
     const char *path = scratch_path("resolved.yaml");
     assert_ok(config_write(&config, path, &test_error));
-    assert_ok(load_file(path, NULL));
+    assert_ok(load_file(path, nullptr));
     assert_rich_config();
     assert_false(config.overwrite_output_dir);
     json_t *after = config_to_json(&config);
@@ -102,26 +100,24 @@ static void values_convert_by_their_key_and_survive_writing(void **state)
     json_decref(after);
 }
 
-static void files_saved_on_windows_load(void **state)
+static void files_saved_on_windows_load(void **)
 {
-    (void)state;
-    assert_ok(load("\xef\xbb\xbf---\r\nbase_model: a/b  \r\n\r\nlora_r: 8\r\n---\r\n", NULL));
+    assert_ok(load("\xef\xbb\xbf---\r\nbase_model: a/b  \r\n\r\nlora_r: 8\r\n---\r\n", nullptr));
     assert_string_equal(config.base_model, "a/b");
     assert_int_equal(config.lora_r, 8);
 
-    buffer utf16 = {0};
+    buffer utf16 = {};
     buffer_append_text(&utf16, "\xff\xfe");
     for (const char *c = MODEL; *c; c++)
         buffer_append(&utf16, (char[]){*c, 0}, 2);
     assert_ok(file_write(scratch_path("wide.yaml"), utf16.data, utf16.size, &test_error));
     buffer_free(&utf16);
-    assert_ok(load_file(scratch_path("wide.yaml"), NULL));
+    assert_ok(load_file(scratch_path("wide.yaml"), nullptr));
     assert_string_equal(config.base_model, "owner/model");
 }
 
-static void faults_in_the_file_name_the_place_and_the_remedy(void **state)
+static void faults_in_the_file_name_the_place_and_the_remedy(void **)
 {
-    (void)state;
     static const char *const CASES[][2] = {
         {MODEL "lora_alhpa: 1", "config.yaml:2: unknown key lora_alhpa; did you mean lora_alpha?"},
         {MODEL "gradient_checkpointng: true", "did you mean gradient_checkpointing?"},
@@ -166,39 +162,37 @@ static void faults_in_the_file_name_the_place_and_the_remedy(void **state)
         {"", "base_model is missing"},
     };
     for (size_t i = 0; i < COUNT_OF(CASES); i++) {
-        const status st = load(CASES[i][0], NULL);
+        const status st = load(CASES[i][0], nullptr);
         assert_refused(st, CASES[i][1]);
         assert_int_not_equal(st, ERR_USAGE);
     }
 }
 
-static void pasted_configs_are_explained(void **state)
+static void pasted_configs_are_explained(void **)
 {
-    (void)state;
-    assert_refused(load("```yaml\n" MODEL "```\n", NULL), "remove the lines that start with ```");
-    assert_refused(load("base_model:\u00a0a\nseed: 1\n", NULL), "no-break spaces");
-    assert_refused(load(MODEL "lora_r:\u00a08\nseed: 1\n", NULL), "no-break spaces");
+    assert_refused(load("```yaml\n" MODEL "```\n", nullptr),
+                   "remove the lines that start with ```");
+    assert_refused(load("base_model:\u00a0a\nseed: 1\n", nullptr), "no-break spaces");
+    assert_refused(load(MODEL "lora_r:\u00a08\nseed: 1\n", nullptr), "no-break spaces");
 }
 
-static void oversized_files_are_refused(void **state)
+static void oversized_files_are_refused(void **)
 {
-    (void)state;
-    buffer text = {0};
+    buffer text = {};
     memset(buffer_grow(&text, MIB / 2), '[', MIB / 2);
-    assert_refused(load(text.data, NULL), "nested too deeply");
+    assert_refused(load(text.data, nullptr), "nested too deeply");
     memset(buffer_grow(&text, MIB), '[', MIB);
-    assert_refused(load(text.data, NULL), "limit");
+    assert_refused(load(text.data, nullptr), "limit");
     buffer_truncate(&text, 0);
     buffer_append_text(&text, "k0: &a0 [x, x]\n");
     for (int i = 1; i < 70; i++)
         buffer_format(&text, "k%d: &a%d [*a%d, *a%d]\n", i, i, i - 1, i - 1);
-    assert_refused(load(text.data, NULL), "too many values");
+    assert_refused(load(text.data, nullptr), "too many values");
     buffer_free(&text);
 }
 
-static void the_command_line_wins(void **state)
+static void the_command_line_wins(void **)
 {
-    (void)state;
     assert_ok(load(MODEL "lora_r: 4\nseed: 1\nload_in_8bit: true\nwarmup_ratio: 0.5\n"
                          "saves_per_epoch: 2\nval_set_size: 0.1\nload_in_4bit: true\n",
                    OPTIONS("--lora-r", "7", "--lora_r=8", "--seed", "null", "--no-load-in-8bit",
@@ -214,13 +208,12 @@ static void the_command_line_wins(void **state)
     assert_string_equal(config.lora_target_modules.items[2], "o_proj");
     assert_string_equal(config.output_dir, "[x]: #1");
 
-    assert_ok(load(NULL, OPTIONS("--lora-target-modules", "all-linear", "--no-load-in-4bit")));
+    assert_ok(load(nullptr, OPTIONS("--lora-target-modules", "all-linear", "--no-load-in-4bit")));
     assert_true(config.lora_target_linear && config.adapter == CONFIG_LORA && !config.base_model);
 }
 
-static void faults_on_the_command_line_are_wrong_usage(void **state)
+static void faults_on_the_command_line_are_wrong_usage(void **)
 {
-    (void)state;
     const struct {
         char **options;
         const char *words;
@@ -242,9 +235,8 @@ static void faults_on_the_command_line_are_wrong_usage(void **state)
     }
 }
 
-static void step_counts_follow_axolotl(void **state)
+static void step_counts_follow_axolotl(void **)
 {
-    (void)state;
     static const struct {
         const char *text;
         int64_t warmup, eval, save; /* with 3 epochs of 70 steps */
@@ -260,13 +252,12 @@ static void step_counts_follow_axolotl(void **state)
         assert_int_equal(config_eval_interval(&config, 70, 210), CASES[i].eval);
         assert_int_equal(config_save_interval(&config, 70, 210), CASES[i].save);
     }
-    assert_ok(load(MODEL, NULL));
+    assert_ok(load(MODEL, nullptr));
     assert_int_equal(config_warmup_steps(&config, 1000000), 100);
 }
 
-static void inputs_are_found_here_and_then_beside_the_config(void **state)
+static void inputs_are_found_here_and_then_beside_the_config(void **)
 {
-    (void)state;
     scratch_file("work/both.jsonl", "");
     scratch_file("work/project/both.jsonl", "");
     scratch_file("work/project/beside.jsonl", "");
@@ -275,7 +266,7 @@ static void inputs_are_found_here_and_then_beside_the_config(void **state)
                  MODEL "datasets: [both.jsonl, beside.jsonl, ~/x]\noutput_dir: out");
     assert_int_equal(setenv("HOME", "/home/someone", 1), 0);
     assert_int_equal(chdir(scratch_path("work")), 0);
-    assert_ok(load_file("project/c.yaml", NULL));
+    assert_ok(load_file("project/c.yaml", nullptr));
     assert_string_equal(config.data.datasets.items[0].path, "both.jsonl");
     assert_string_equal(config.data.datasets.items[1].path, "project/beside.jsonl");
     assert_string_equal(config.data.datasets.items[2].path, "/home/someone/x");
@@ -283,17 +274,16 @@ static void inputs_are_found_here_and_then_beside_the_config(void **state)
 
     assert_ok(config_write(&config, scratch_path("resolved.yaml"), &test_error));
     assert_int_equal(chdir("/"), 0);
-    assert_ok(load_file(scratch_path("resolved.yaml"), NULL));
+    assert_ok(load_file(scratch_path("resolved.yaml"), nullptr));
     assert_true(path_is_file(config.data.datasets.items[0].path));
     assert_true(path_has_suffix(config.data.datasets.items[0].path, "work/both.jsonl"));
     assert_string_equal(config.base_model, "owner/model");
 }
 
-static void a_resumed_run_refuses_changes_by_name(void **state)
+static void a_resumed_run_refuses_changes_by_name(void **)
 {
-    (void)state;
     const char *text = MODEL "datasets: a\nval_set_size: 8\nweight_decay: 0.12345678901234567";
-    assert_ok(load(text, NULL));
+    assert_ok(load(text, nullptr));
     json_t *saved = config_to_json(&config);
     assert_ok(json_write_file(scratch_path("saved.json"), saved, &test_error));
     json_decref(saved);
@@ -314,24 +304,22 @@ static void a_resumed_run_refuses_changes_by_name(void **state)
     assert_true(config_affects_result(&config, "eval_steps"));
 }
 
-static void axolotls_supervised_examples_load(void **state)
+static void axolotls_supervised_examples_load(void **)
 {
-    (void)state;
-    assert_ok(load_file(corpus_path("configs/axolotl/gemma3_gemma-3-270m-qlora.yml"), NULL));
+    assert_ok(load_file(corpus_path("configs/axolotl/gemma3_gemma-3-270m-qlora.yml"), nullptr));
     assert_string_equal(config.data.datasets.items[0].message_property_mappings.role, "from");
-    assert_ok(load_file(corpus_path("configs/axolotl/llama-3_qlora-1b.yml"), NULL));
+    assert_ok(load_file(corpus_path("configs/axolotl/llama-3_qlora-1b.yml"), nullptr));
     assert_int_equal(config.lora_target_modules.count, 7);
-    assert_ok(load_file(corpus_path("configs/axolotl/qwen3.5_27b-qlora.yaml"), NULL));
-    assert_ok(load_file(corpus_path("configs/axolotl/qwen3_32b-qlora.yaml"), NULL));
+    assert_ok(load_file(corpus_path("configs/axolotl/qwen3.5_27b-qlora.yaml"), nullptr));
+    assert_ok(load_file(corpus_path("configs/axolotl/qwen3_32b-qlora.yaml"), nullptr));
     assert_string_equal(config.data.datasets.items[0].split, "train[:20%]");
     assert_int_equal(
-        load_file(corpus_path("configs/axolotl/llama-3_instruct-dpo-lora-8b.yml"), NULL),
+        load_file(corpus_path("configs/axolotl/llama-3_instruct-dpo-lora-8b.yml"), nullptr),
         ERR_UNSUPPORTED);
 }
 
-static void the_help_and_the_manual_come_from_the_table(void **state)
+static void the_help_and_the_manual_come_from_the_table(void **)
 {
-    (void)state;
     char *text;
     size_t size;
     FILE *stream = open_memstream(&text, &size);
@@ -341,7 +329,7 @@ static void the_help_and_the_manual_come_from_the_table(void **state)
         strstr(text, "  --learning-rate                   The peak learning rate. [2e-4]\n"));
     free(text);
 
-    buffer page = {0};
+    buffer page = {};
     assert_ok(file_read_text(DOCS "/config.md", MIB, &page, &test_error));
     const char *marker = strstr(page.data, "-->\n\n");
     assert_non_null(marker);
@@ -360,17 +348,16 @@ static void the_help_and_the_manual_come_from_the_table(void **state)
 /* Writes a starter config for the options, and loads that in their place. */
 static void load_starter(data_size data, char *const *options)
 {
-    buffer text = {0};
-    assert_ok(load(NULL, options));
+    buffer text = {};
+    assert_ok(load(nullptr, options));
     assert_ok(config_starter(&config, data, &text, &test_error));
     assert_non_null(strstr(text.data, "takes more memory.\nlora_r: "));
-    assert_ok(load(text.data, NULL));
+    assert_ok(load(text.data, nullptr));
     buffer_free(&text);
 }
 
-static void a_starter_config_suits_the_data(void **state)
+static void a_starter_config_suits_the_data(void **)
 {
-    (void)state;
     char *const *plain = OPTIONS("--base-model", "owner/model", "--datasets", "a: #b\nseed: 1");
     load_starter((data_size){5, 5, 100}, plain);
     assert_string_equal(config.data.datasets.items[0].path, "a: #b\nseed: 1");
@@ -415,5 +402,5 @@ int main(void)
         cmocka_unit_test(a_starter_config_suits_the_data),
         cmocka_unit_test(the_help_and_the_manual_come_from_the_table),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

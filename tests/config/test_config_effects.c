@@ -115,7 +115,7 @@ static void read_run_file(const char *name, buffer *out)
 
 static void hash_run(outcome *out)
 {
-    buffer bytes = {0}, parsed = {0};
+    buffer bytes = {}, parsed = {};
     read_run_file(PEFT_WEIGHTS_FILE, &bytes);
     out->adapter = hash_bytes(0, bytes.data, bytes.size);
     read_run_file(METRICS_FILE, &bytes);
@@ -126,7 +126,7 @@ static void hash_run(outcome *out)
     buffer_free(&bytes);
     buffer_free(&parsed);
 
-    arena pool = {0};
+    arena pool = {};
     char **names;
     size_t count;
     assert_ok(folder_list("model-out", &pool, &names, &count, &test_error));
@@ -140,7 +140,7 @@ static outcome train_with(const char *shared, const char *options)
     char line[1024], *words[16];
     int count = 0;
     snprintf(line, sizeof line, "config.yaml %s %s", shared, options);
-    for (char *word = strtok(line, " "); word; word = strtok(NULL, " "))
+    for (char *word = strtok(line, " "); word; word = strtok(nullptr, " "))
         words[count++] = word;
     assert_ok(path_remove("model-out", &test_error));
     outcome out = {.result = command_train(count, words, &test_error)};
@@ -149,9 +149,8 @@ static outcome train_with(const char *shared, const char *options)
     return out;
 }
 
-static int write_files(void **state)
+static int write_files(void **)
 {
-    (void)state;
     scratch_file("config.yaml", CONFIG);
     scratch_file("train.jsonl", TURNS("a", "b") TURNS("c", "d e") TURNS("f", "g")
                                     TURNS("h", "1 2 3 4 5 6 7 8 9 1 2 3 4 5 6 7 8 9"));
@@ -161,9 +160,8 @@ static int write_files(void **state)
            symlink(FIXTURES "/models/qwen3", "tiny");
 }
 
-static void each_key_changes_the_run(void **state)
+static void each_key_changes_the_run(void **)
 {
-    (void)state;
     const outcome plain = train_with("", ""), again = train_with("", "");
     assert_ok(plain.result);
     assert_true(plain.adapter == again.adapter && plain.outputs == again.outputs);
@@ -181,9 +179,8 @@ static void each_key_changes_the_run(void **state)
     }
 }
 
-static void each_key_has_a_case(void **state)
+static void each_key_has_a_case(void **)
 {
-    (void)state;
     for (size_t k = 0; k < CONFIG_TABLE.count; k++) {
         const char *name = CONFIG_TABLE.keys[k].name;
         bool covered = config_word_listed(TESTED_ELSEWHERE, name);
@@ -198,7 +195,7 @@ static void each_key_has_a_case(void **state)
 
 static void write_rows(const char *name, const char *row)
 {
-    buffer rows = {0};
+    buffer rows = {};
     for (int i = 0; i < 20; i++)
         buffer_append_text(&rows, row);
     scratch_file(name, rows.data);
@@ -210,7 +207,7 @@ static void replace_first(buffer *text, const char *old, const char *replacement
     const char *found = strstr(text->data, old);
     if (!found)
         return;
-    buffer changed = {0};
+    buffer changed = {};
     buffer_format(&changed, "%.*s%s%s", (int)(found - text->data), text->data, replacement,
                   found + strlen(old));
     buffer_free(text);
@@ -218,9 +215,8 @@ static void replace_first(buffer *text, const char *old, const char *replacement
 }
 
 /* Only the model, the data and the keys that belong to the model are replaced. */
-static void axolotls_supervised_examples_train(void **state)
+static void axolotls_supervised_examples_train(void **)
 {
-    (void)state;
     static const char *const replacements[][2] = {
         {"teknium/GPT4-LLM-Cleaned", "alpaca.jsonl"},
         {"mlabonne/FineTome-100k", "sharegpt.jsonl"},
@@ -237,7 +233,7 @@ static void axolotls_supervised_examples_train(void **state)
                                  "{\"from\": \"gpt\", \"value\": \"b\"}]}\n");
     for (size_t i = 0; i < COUNT_OF(examples); i++) {
         file_path path;
-        buffer text = {0};
+        buffer text = {};
         assert_ok(path_format(&path, &test_error, "%s/%s", folder, examples[i]));
         assert_ok(file_read_text(path.text, MIB, &text, &test_error));
         for (size_t r = 0; r < COUNT_OF(replacements); r++)
@@ -257,5 +253,5 @@ int main(void)
         cmocka_unit_test(each_key_has_a_case),
         cmocka_unit_test(axolotls_supervised_examples_train),
     };
-    return cmocka_run_group_tests(tests, write_files, NULL);
+    return cmocka_run_group_tests(tests, write_files, nullptr);
 }

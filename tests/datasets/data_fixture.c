@@ -15,7 +15,7 @@ const char *formatted(const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    const int size = vsnprintf(NULL, 0, format, arguments) + 1;
+    const int size = vsnprintf(nullptr, 0, format, arguments) + 1;
     va_end(arguments);
     char *text = arena_alloc(&texts, size, 1);
     va_start(arguments, format);
@@ -68,7 +68,7 @@ static const char *tokenizer_text(bool adds_bos)
                   "'pre_tokenizer': {'type': 'ByteLevel', 'add_prefix_space': false, "
                   "'use_regex': false}, 'model': {'type': 'BPE', 'merges': [['Ċ', 'Ċ']]}}",
                   adds_bos ? post_processor : "null");
-    json_t *root = json_loads(with_double_quotes(outline), 0, NULL);
+    json_t *root = json_loads(with_double_quotes(outline), 0, nullptr);
     json_object_set_new(json_object_get(root, "model"), "vocab", byte_vocabulary());
     for (int i = 0; i < (int)COUNT_OF(controls); i++)
         json_array_append_new(json_object_get(root, "added_tokens"),
@@ -112,7 +112,7 @@ static const char *write_quickly(const char *name, const char *text)
 status prepare_case(data_case given)
 {
     dataset_close(prepared);
-    prepared = NULL;
+    prepared = nullptr;
     config_free(&config);
     if (given.rows)
         given.path =
@@ -120,7 +120,7 @@ status prepare_case(data_case given)
     const char *yaml =
         formatted("base_model: model\ndatasets: [{path: \"%s\", %s}]\n%s\n", given.path,
                   given.entry ? given.entry : "", given.keys ? given.keys : "");
-    TRY(config_load(write_quickly("config.yaml", yaml), 0, NULL, &config, &test_error));
+    TRY(config_load(write_quickly("config.yaml", yaml), 0, nullptr, &config, &test_error));
     given.request.settings = &config.data;
     given.request.vocabulary_size = FIXTURE_VOCABULARY;
     if (!given.request.model_folder)

@@ -41,7 +41,7 @@ typedef struct {
 extern dataset *prepared;
 
 status prepare_case(data_case given);
-/* The rows or NULL, then any other members: prepare("{'text': 'a'}", .adds_bos = true). */
+/* The rows or nullptr, then any other members: prepare("{'text': 'a'}", .adds_bos = true). */
 #define prepare(...) prepare_case((data_case){.rows = __VA_ARGS__})
 
 /* Each example's text with its trained tokens between « and », and ¶ between two examples. */
@@ -60,7 +60,8 @@ void skip_without_parquet(status outcome);
 int64_t noted(row_note note);
 
 /* These texts last until the program ends. */
-const char *formatted(const char *format, ...) PRINTF_LIKE(1);
+[[gnu::format(printf, 1, 2)]]
+const char *formatted(const char *format, ...);
 const char *repeated(const char *text, size_t times);
 const char *with_double_quotes(const char *text);
 

@@ -10,7 +10,7 @@ static void write_config(const char *rows, const char *keys)
 {
     const char *const names[] = {"config.json", "tokenizer.json", "tokenizer_config.json"};
     for (size_t i = 0; i < COUNT_OF(names); i++)
-        scratch_file(formatted("model/%s", names[i]), read_file(TINY_MODEL, names[i], NULL));
+        scratch_file(formatted("model/%s", names[i]), read_file(TINY_MODEL, names[i], nullptr));
     setenv("VULKORA_CACHE", scratch_path("cache"), 1);
     config = scratch_file("check.yaml",
                           formatted("base_model: %s\ndevice: cpu\ndatasets: [%s]\n%s\n",
@@ -18,9 +18,8 @@ static void write_config(const char *rows, const char *keys)
                                     scratch_file("rows.jsonl", with_double_quotes(rows)), keys));
 }
 
-static void check_shows_the_data_and_the_plan(void **state)
+static void check_shows_the_data_and_the_plan(void **)
 {
-    (void)state;
     const char *row = CHAT(USER("Hi") "," ASSISTANT("Hello"));
     const char *held = scratch_file("held.jsonl", with_double_quotes(row));
     write_config(formatted("%s{'input_ids': [1, 2]}", row), formatted("test_datasets: [%s]", held));
@@ -33,9 +32,8 @@ static void check_shows_the_data_and_the_plan(void **state)
     assert_contains(printed, "Time:         unknown until");
 }
 
-static void a_long_prompt_leaves_room_for_the_answer(void **state)
+static void a_long_prompt_leaves_room_for_the_answer(void **)
 {
-    (void)state;
     write_config(formatted("{'input_ids': [%s2], 'labels': [%s2]}", repeated("1,", 230),
                            repeated("-100,", 230)),
                  "sequence_len: 256");
@@ -44,9 +42,8 @@ static void a_long_prompt_leaves_room_for_the_answer(void **state)
     assert_contains(printed, "1 «2»");
 }
 
-static void bad_rows_are_all_listed_and_fail_the_check(void **state)
+static void bad_rows_are_all_listed_and_fail_the_check(void **)
 {
-    (void)state;
     write_config("{'text': 'a'}\n{'text'\n\n{'x': 1}\n{'text': ''}", "");
     const char *printed = assert_exits(vulkora("check", config), 1, "2 bad row(s)");
     assert_contains(printed, "rows.jsonl: line 2: invalid JSON");
@@ -54,7 +51,7 @@ static void bad_rows_are_all_listed_and_fail_the_check(void **state)
     assert_contains(printed, "line 5) dropped with nothing to train on");
 
     printed = assert_exits(vulkora("check", config, "--json"), 1, "2 bad row(s)");
-    json_t *result = json_loads(printed, 0, NULL);
+    json_t *result = json_loads(printed, 0, nullptr);
     int rows, examples, empty, first, second, bytes;
     assert_int_equal(json_unpack(result, "{si s{si} s{si} s[{si}{si}!] s{si} sn}", "rows", &rows,
                                  "train", "examples", &examples, "notes", "no_targets", &empty,
@@ -65,22 +62,21 @@ static void bad_rows_are_all_listed_and_fail_the_check(void **state)
     json_decref(result);
 }
 
-static void a_job_that_does_not_fit_still_shows_its_data(void **state)
+static void a_job_that_does_not_fit_still_shows_its_data(void **)
 {
-    (void)state;
     write_config("{'input_ids': [5, 6]}", "device_memory: 64KiB");
     const char *printed = assert_exits(vulkora("check", config), 1, "64");
     assert_contains(printed, "«5 6»");
 }
 
-static void the_dump_holds_the_training_examples(void **state)
+static void the_dump_holds_the_training_examples(void **)
 {
-    (void)state;
     const char *rows = "{'input_ids': [5, 6, 7], 'labels': [-100, 6, -100]}\n"
                        "{'input_ids': [8, 9], 'labels': [8, 3]}\n";
     write_config(rows, "");
     assert_succeeds(vulkora("check", config, "--dump", scratch_path("dump.jsonl")));
-    assert_string_equal(read_file(scratch_path("."), "dump.jsonl", NULL), with_double_quotes(rows));
+    assert_string_equal(read_file(scratch_path("."), "dump.jsonl", nullptr),
+                        with_double_quotes(rows));
     assert_exits(vulkora("check", config, "--dump", scratch_path("model/../rows.jsonl")), 2,
                  "would replace the data");
     assert_exits(vulkora("check", config, "--dump", scratch_path("model")), 2,
@@ -96,5 +92,5 @@ int main(void)
         cmocka_unit_test(a_job_that_does_not_fit_still_shows_its_data),
         cmocka_unit_test(the_dump_holds_the_training_examples),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

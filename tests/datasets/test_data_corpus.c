@@ -4,7 +4,7 @@
 
 static const char *corpus_template(const char *name)
 {
-    buffer source = {0};
+    buffer source = {};
     assert_ok(
         file_read_text(corpus_path(formatted("templates/%s", name)), MIB, &source, &test_error));
     const char *text = formatted("%s", source.data);
@@ -12,28 +12,27 @@ static const char *corpus_template(const char *name)
     return text;
 }
 
-static void every_dataset_gives_an_example_for_each_row(void **state)
+static void every_dataset_gives_an_example_for_each_row(void **)
 {
-    (void)state;
     const struct {
         const char *name, *entry;
         int rows;
     } sets[] = {
-        {"alpaca/identity.json", NULL, 91},
+        {"alpaca/identity.json", nullptr, 91},
         {"csv/customers.csv", "field: c_customer_id", 1000},
         {"dpo/dpo_en_demo.json", "field_prompt: conversations, field_completion: chosen", 60},
-        {"gsm8k/train.jsonl", NULL, 2000},
-        {"openai/gsm8k_chat_train.jsonl", NULL, 449},
-        {"openai/marv_weight.jsonl", NULL, 3},
-        {"openai/stock_toolcall_train.jsonl", NULL, 86},
-        {"openai/stock_toolcall_valid.jsonl", NULL, 10},
-        {"sharegpt/glaive_toolcall_en_demo.json", NULL, 300},
-        {"wikisql/train.jsonl", NULL, 1000},
-        {"wikisql/valid.jsonl", NULL, 100},
+        {"gsm8k/train.jsonl", nullptr, 2000},
+        {"openai/gsm8k_chat_train.jsonl", nullptr, 449},
+        {"openai/marv_weight.jsonl", nullptr, 3},
+        {"openai/stock_toolcall_train.jsonl", nullptr, 86},
+        {"openai/stock_toolcall_valid.jsonl", nullptr, 10},
+        {"sharegpt/glaive_toolcall_en_demo.json", nullptr, 300},
+        {"wikisql/train.jsonl", nullptr, 1000},
+        {"wikisql/valid.jsonl", nullptr, 100},
     };
     const char *template = corpus_template("qwen2.5.jinja");
     for (size_t i = 0; i < COUNT_OF(sets); i++) {
-        assert_ok(prepare(NULL, .path = corpus_path(formatted("datasets/%s", sets[i].name)),
+        assert_ok(prepare(nullptr, .path = corpus_path(formatted("datasets/%s", sets[i].name)),
                           .entry = sets[i].entry, .template = template, .request.threads = 2));
         assert_int_equal(dataset_counts(prepared, SET_TRAIN).examples, sets[i].rows);
         for (int note = 0; note < NOTE_COUNT; note++)
@@ -41,9 +40,8 @@ static void every_dataset_gives_an_example_for_each_row(void **state)
     }
 }
 
-static void qwen3_keeps_the_reasoning_of_each_trained_turn(void **state)
+static void qwen3_keeps_the_reasoning_of_each_trained_turn(void **)
 {
-    (void)state;
     assert_examples(
         "<|im_start|>user\na<|im_end|>\n<|im_start|>assistant\n«<think>\nwhy\n</"
         "think>\n\nb<|im_end|>»\n¶"
@@ -54,9 +52,8 @@ static void qwen3_keeps_the_reasoning_of_each_trained_turn(void **state)
         .template = corpus_template("qwen3.jinja"));
 }
 
-static void every_parquet_file_is_read(void **state)
+static void every_parquet_file_is_read(void **)
 {
-    (void)state;
     const char *const files[][3] = {
         {"datapage_v2.snappy", "field_prompt: b, field_completion: e", "1\n«[1, 2, 3]</s>»¶4\n«"},
         {"list_columns", "field_prompt: int64_list, field_completion: utf8_list",
@@ -69,7 +66,7 @@ static void every_parquet_file_is_read(void **state)
     for (size_t i = 0; i < COUNT_OF(files); i++) {
         const char *path = corpus_path(formatted("parquet/%s.parquet", files[i][0]));
         const status st =
-            prepare(NULL, .path = path, .entry = files[i][1], .template = NO_TEMPLATE);
+            prepare(nullptr, .path = path, .entry = files[i][1], .template = NO_TEMPLATE);
         skip_without_parquet(st);
         assert_ok(st);
         assert_string_equal(formatted("%.*s", (int)strlen(files[i][2]), shown(SET_TRAIN)),
@@ -84,5 +81,5 @@ int main(void)
         cmocka_unit_test(qwen3_keeps_the_reasoning_of_each_trained_turn),
         cmocka_unit_test(every_parquet_file_is_read),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -21,9 +21,8 @@ static const char *large_file(const char *name, const char *start, const char *m
     return scratch_path(name);
 }
 
-static void a_row_has_at_most_16_mib(void **state)
+static void a_row_has_at_most_16_mib(void **)
 {
-    (void)state;
     const char *kib = repeated("abc ", 256);
     const size_t limit = ROW_BYTES_LIMIT / 1024;
     const char *const cases[][3] = {
@@ -33,9 +32,9 @@ static void a_row_has_at_most_16_mib(void **state)
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         const char *path = large_file(cases[i][0], cases[i][1], kib, limit, cases[i][2]);
-        assert_refused(prepare(NULL, .path = path), "passes the limit of 16 MiB");
+        assert_refused(prepare(nullptr, .path = path), "passes the limit of 16 MiB");
     }
-    assert_examples("«a</s>»", NULL,
+    assert_examples("«a</s>»", nullptr,
                     .path =
                         large_file("large.jsonl", "{'text': 'a', 'x': '", kib, limit - 1, "'}"));
 }
@@ -45,20 +44,19 @@ static const char *nested(const char *start, size_t depth, const char *end)
     return formatted("%s%s%s%s", start, repeated("[", depth), repeated("]", depth), end);
 }
 
-static void nesting_and_values_are_limited(void **state)
+static void nesting_and_values_are_limited(void **)
 {
-    (void)state;
     assert_ok(prepare(nested("{'prompt': 'a', 'completion': ", ROW_NESTING_LIMIT - 1, "}")));
     assert_refused(prepare(nested("{'text': ", ROW_NESTING_LIMIT, "}")), "nests 65 deep");
     assert_refused(prepare(nested("{'messages': '", 1000000, "'}")), "the limit is 64");
-    assert_refused(prepare(NULL, .path = large_file("large.jsonl", "{'input_ids': [", "1,",
-                                                    ROW_VALUES_LIMIT, "1]}")),
+    assert_refused(prepare(nullptr, .path = large_file("large.jsonl", "{'input_ids': [", "1,",
+                                                       ROW_VALUES_LIMIT, "1]}")),
                    "the limit for a row is 1048576");
     assert_refused(
         prepare(formatted("text\na%s", repeated(",", TABLE_COLUMNS_LIMIT)), .file = "wide.csv"),
         "the limit of 16384 columns");
     scratch_file(formatted("deep/%sa.txt", repeated("d/", FOLDER_DEPTH_LIMIT + 1)), "a");
-    assert_refused(prepare(NULL, .path = scratch_path("deep")), "deeper than the limit of 16");
+    assert_refused(prepare(nullptr, .path = scratch_path("deep")), "deeper than the limit of 16");
 }
 
 static const char *long_conversation(size_t exchanges, size_t words)
@@ -68,29 +66,26 @@ static const char *long_conversation(size_t exchanges, size_t words)
                       USER("a") "," ASSISTANT("b") "]}");
 }
 
-static void a_conversation_has_at_most_2000_messages(void **state)
+static void a_conversation_has_at_most_2000_messages(void **)
 {
-    (void)state;
-    assert_ok(prepare(NULL, .path = long_conversation(ROW_MESSAGES_LIMIT / 2, 1)));
+    assert_ok(prepare(nullptr, .path = long_conversation(ROW_MESSAGES_LIMIT / 2, 1)));
     assert_int_equal(dataset_counts(prepared, SET_TRAIN).trained_tokens, ROW_MESSAGES_LIMIT);
-    assert_refused(prepare(NULL, .path = long_conversation(ROW_MESSAGES_LIMIT / 2 + 1, 1)),
+    assert_refused(prepare(nullptr, .path = long_conversation(ROW_MESSAGES_LIMIT / 2 + 1, 1)),
                    "the limit of 2000 messages");
 }
 
-static void turns_past_the_length_limit_are_not_rendered(void **state)
+static void turns_past_the_length_limit_are_not_rendered(void **)
 {
-    (void)state;
     const char *path = long_conversation(ROW_MESSAGES_LIMIT / 2, 1000);
-    assert_refused(prepare(NULL, .path = path, .request.context_limit = 131072),
+    assert_refused(prepare(nullptr, .path = path, .request.context_limit = 131072),
                    "longer than 131072 tokens");
-    assert_ok(prepare(NULL, .path = path, .request.context_limit = 131072,
+    assert_ok(prepare(nullptr, .path = path, .request.context_limit = 131072,
                       .keys = "train_on_inputs: true\nexcess_length_strategy: truncate"));
     assert_in_range(dataset_counts(prepared, SET_TRAIN).trained_tokens, 130000, 131072);
 }
 
-static void a_template_that_never_ends_stops_the_first_row(void **state)
+static void a_template_that_never_ends_stops_the_first_row(void **)
 {
-    (void)state;
     const char *rows = repeated(CHAT(USER("a") "," ASSISTANT("b")), 500);
     const char *endless = "{% set many = range(99999) %}{% for i in many %}{% for j in many %}"
                           "{% endfor %}{% endfor %}";
@@ -101,12 +96,11 @@ static void a_template_that_never_ends_stops_the_first_row(void **state)
 }
 
 /* The tokens of this file take more memory than the store keeps. */
-static void tokens_spill_to_a_file(void **state)
+static void tokens_spill_to_a_file(void **)
 {
-    (void)state;
     const char *row = formatted("{'prompt': 'a', 'completion': '%s'}\n", repeated("b", 997));
     const char *path = large_file("large.jsonl", "{'text': 'first'}\n", row, 5000, "{'text': 'z'}");
-    assert_ok(prepare(NULL, .path = path, .template = NO_TEMPLATE, .request.threads = 2));
+    assert_ok(prepare(nullptr, .path = path, .template = NO_TEMPLATE, .request.threads = 2));
     assert_int_equal(dataset_counts(prepared, SET_TRAIN).trained_tokens, 5 + 5000 * 998 + 1);
     token_example example;
     assert_ok(dataset_example(prepared, SET_TRAIN, 0, &example, &test_error));
@@ -115,14 +109,13 @@ static void tokens_spill_to_a_file(void **state)
     assert_int_equal(example.input_ids[0], 'z');
 
     setenv("TMPDIR", scratch_path("absent"), 1);
-    assert_refused(prepare(NULL, .path = path), "set TMPDIR to a folder with room");
+    assert_refused(prepare(nullptr, .path = path), "set TMPDIR to a folder with room");
     unsetenv("TMPDIR");
 }
 
-static void parquet_is_never_held_whole(void **state)
+static void parquet_is_never_held_whole(void **)
 {
-    (void)state;
-    const status st = prepare(NULL, .path = FIXTURES "/data/swelling.parquet");
+    const status st = prepare(nullptr, .path = FIXTURES "/data/swelling.parquet");
     skip_without_parquet(st);
     assert_ok(st);
     assert_int_equal(dataset_counts(prepared, SET_TRAIN).examples, 60000);
@@ -133,9 +126,8 @@ static void parquet_is_never_held_whole(void **state)
     }
 }
 
-static int set_caps(void **state)
+static int set_caps(void **)
 {
-    (void)state;
 #ifdef __SANITIZE_ADDRESS__ /* which is slower, and reserves terabytes */
     return setrlimit(RLIMIT_CPU, &(struct rlimit){150, 150});
 #else
@@ -155,5 +147,5 @@ int main(void)
         cmocka_unit_test(tokens_spill_to_a_file),
         cmocka_unit_test(parquet_is_never_held_whole),
     };
-    return cmocka_run_group_tests(tests, set_caps, NULL);
+    return cmocka_run_group_tests(tests, set_caps, nullptr);
 }

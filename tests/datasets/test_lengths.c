@@ -6,9 +6,8 @@
     "{'prompt': 'ab', 'completion': 'cd'}\n{'prompt': 'abc', 'completion': 'def'}\n" \
     "{'prompt': 'abcdefg', 'completion': 'h'}\n"
 
-static void sequence_len_comes_from_the_data_within_the_models_limit(void **state)
+static void sequence_len_comes_from_the_data_within_the_models_limit(void **)
 {
-    (void)state;
     assert_ok(prepare(PAIRS, .template = NO_TEMPLATE, .request.context_limit = 100));
     assert_int_equal(dataset_sequence_len(prepared), 9);
     assert_ok(prepare(PAIRS, .template = NO_TEMPLATE, .request.context_limit = 8));
@@ -20,9 +19,8 @@ static void sequence_len_comes_from_the_data_within_the_models_limit(void **stat
     assert_int_equal(noted(NOTE_BEYOND_CONTEXT), 1);
 }
 
-static void long_rows_are_dropped_cut_or_refused(void **state)
+static void long_rows_are_dropped_cut_or_refused(void **)
 {
-    (void)state;
     assert_examples("ab«cd</s>»", PAIRS, .template = NO_TEMPLATE, .keys = "sequence_len: 5");
     assert_int_equal(noted(NOTE_TOO_LONG), 2);
     assert_int_equal(dataset_report(prepared)->notes[NOTE_TOO_LONG].first.number, 2);
@@ -38,9 +36,8 @@ static void long_rows_are_dropped_cut_or_refused(void **state)
                    "line 2: the example has 7 tokens, and the limit is 5");
 }
 
-static void rows_without_targets_are_counted_and_some_must_remain(void **state)
+static void rows_without_targets_are_counted_and_some_must_remain(void **)
 {
-    (void)state;
     assert_examples("«a</s>»", CHAT(USER("a")) "{'prompt': 'a', 'completion': ' '}\n{'text': ''}\n"
                                                "{'input_ids': [1, 2], 'labels': [1, -100]}\n"
                                                "{'text': 'a'}");
@@ -52,9 +49,8 @@ static void rows_without_targets_are_counted_and_some_must_remain(void **state)
     assert_refused(prepare("\n"), "has no rows");
 }
 
-static void documents_are_split_and_lose_nothing(void **state)
+static void documents_are_split_and_lose_nothing(void **)
 {
-    (void)state;
     assert_examples("«<s>abc»¶«<s>def»¶«<s>ghi</s>»", "{'text': 'abcdefghi'}", .adds_bos = true,
                     .keys = "sequence_len: 5");
     assert_int_equal(noted(NOTE_SPLIT), 1);
@@ -63,9 +59,8 @@ static void documents_are_split_and_lose_nothing(void **state)
     assert_int_equal(dataset_sequence_len(prepared), 1667);
 }
 
-static void type_completion_splits_as_axolotl_does(void **state)
+static void type_completion_splits_as_axolotl_does(void **)
 {
-    (void)state;
     assert_examples("«<s>abcd»¶«efghi»¶«j</s>»¶«<s>abcd»",
                     "{'text': 'abcdefghij'}\n{'text': 'abcd'}", .adds_bos = true,
                     .entry = "type: completion", .keys = "sequence_len: 5");
@@ -81,9 +76,8 @@ static const char *numbered_rows(int count)
     return rows;
 }
 
-static void val_set_size_holds_out_a_seeded_share_or_count(void **state)
+static void val_set_size_holds_out_a_seeded_share_or_count(void **)
 {
-    (void)state;
     const char *rows = numbered_rows(40);
     assert_ok(prepare(rows, .keys = "val_set_size: 0.11", .request.seed = 1));
     const char *first = formatted("%s", shown(SET_VALIDATION));
@@ -101,18 +95,16 @@ static void val_set_size_holds_out_a_seeded_share_or_count(void **state)
     assert_refused(prepare(rows, .keys = "val_set_size: 40"), "would hold out all 40");
 }
 
-static void the_turns_of_a_conversation_are_held_out_together(void **state)
+static void the_turns_of_a_conversation_are_held_out_together(void **)
 {
-    (void)state;
     const char *row = CHAT(USER("a") "," ASSISTANT("b") "," USER("c") "," ASSISTANT("d"));
     assert_ok(prepare(repeated(row, 4), .keys = "val_set_size: 1",
                       .template = "{% for m in messages %}{{ m.content }}{% endfor %}"));
     assert_string_equal(shown(SET_VALIDATION), "a«b</s>»¶abc«d</s>»");
 }
 
-static void rows_in_both_sets_are_found(void **state)
+static void rows_in_both_sets_are_found(void **)
 {
-    (void)state;
     const char *held = scratch_file(
         "held.jsonl", with_double_quotes("{'text': 'x'}\n{'text': 'b'}\n{'text': 'b'}\n"));
     assert_ok(prepare("{'text': 'a'}\n{'text': 'c'}\n{'text': 'b'}\n{'text': 'b'}",
@@ -136,5 +128,5 @@ int main(void)
         cmocka_unit_test(the_turns_of_a_conversation_are_held_out_together),
         cmocka_unit_test(rows_in_both_sets_are_found),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

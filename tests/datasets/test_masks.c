@@ -19,9 +19,8 @@
 
 #define CALL "'tool_calls': [{'type': 'function', 'function': {'name': 'add', 'arguments': "
 
-static void answers_and_their_terminators_are_trained(void **state)
+static void answers_and_their_terminators_are_trained(void **)
 {
-    (void)state;
     assert_examples("system:s<end>\nuser:a<end>\nassistant:«b<end>»\n"
                     "user:c<end>\nassistant:«d<end>»\n",
                     CHAT("{'role': 'system', 'content': 's'}," TWO_TURNS));
@@ -32,33 +31,29 @@ static void answers_and_their_terminators_are_trained(void **state)
     assert_null(dataset_template_override(prepared));
 }
 
-static void masks_follow_places_and_not_texts(void **state)
+static void masks_follow_places_and_not_texts(void **)
 {
-    (void)state;
     assert_examples("user:assistant:b<end><end>\nassistant:«b<end>»\nuser:b<end>\n",
                     CHAT(USER("assistant:b<end>") "," ASSISTANT("b") "," USER("b")));
     assert_examples("user:é<end>\nassistant:«日本 \n<end>»\n",
                     CHAT(USER("é") "," ASSISTANT("日本 \\n")));
 }
 
-static void a_prompt_keeps_the_tokens_that_it_has_at_inference(void **state)
+static void a_prompt_keeps_the_tokens_that_it_has_at_inference(void **)
 {
-    (void)state;
     assert_examples("<|im_start|>user\na<|im_end|>\n<|im_start|>assistant\n«\nb<|im_end|>»\n",
                     CHAT(USER("a") "," ASSISTANT("\\nb")), .keys = "chat_template: chatml");
     assert_non_null(strstr(dataset_template_override(prepared), "<|im_start|>"));
 }
 
-static void rendered_chat_gets_no_second_bos(void **state)
+static void rendered_chat_gets_no_second_bos(void **)
 {
-    (void)state;
     assert_examples("<s>user:a<end>\nassistant:«b<end>»\n", CHAT(USER("a") "," ASSISTANT("b")),
                     .template = "{{ bos_token }}" SIMPLE_TEMPLATE, .adds_bos = true);
 }
 
-static void a_template_without_a_terminator_gets_one(void **state)
+static void a_template_without_a_terminator_gets_one(void **)
 {
-    (void)state;
     const char *bare = "{% for m in messages %}{{ m.content }}{{ '>' if m.role == 'user' }}"
                        "{% endfor %}";
     assert_examples("a>«b</s>»", CHAT(USER("a") "," ASSISTANT("b")), .template = bare);
@@ -67,9 +62,8 @@ static void a_template_without_a_terminator_gets_one(void **state)
     assert_refused(prepare(CHAT(TWO_TURNS), .keys = "eot_tokens: [<stop>]"), "not a token");
 }
 
-static void text_after_the_last_terminator_is_not_trained(void **state)
+static void text_after_the_last_terminator_is_not_trained(void **)
 {
-    (void)state;
     assert_examples("user:a<end>assistant:«b<end>»user:c<end>assistant:«d<end>»</s>",
                     CHAT(TWO_TURNS),
                     .template = "{% for m in messages %}{{ m.role }}:{{ m.content }}<end>"
@@ -77,9 +71,8 @@ static void text_after_the_last_terminator_is_not_trained(void **state)
                                 "eos_token }}");
 }
 
-static void turns_that_render_differently_later_are_separate_examples(void **state)
+static void turns_that_render_differently_later_are_separate_examples(void **)
 {
-    (void)state;
     assert_examples(
         "user:a<end>assistant:«(why)b<end>»¶"
         "user:a<end>assistant:b<end>user:c<end>assistant:«()d<end>»",
@@ -100,9 +93,8 @@ static void turns_that_render_differently_later_are_separate_examples(void **sta
 }
 
 /* As Mistral's, which puts the system prompt into the last message only if that is the user's. */
-static void an_answer_follows_the_prompt_that_the_model_will_see(void **state)
+static void an_answer_follows_the_prompt_that_the_model_will_see(void **)
 {
-    (void)state;
     assert_examples("[s a]«b</s>»",
                     CHAT("{'role': 'system', 'content': 's'}," USER("a") "," ASSISTANT("b")),
                     .template = "{% for m in messages[1:] %}{% if m.role == 'user' %}["
@@ -110,9 +102,8 @@ static void an_answer_follows_the_prompt_that_the_model_will_see(void **state)
                                 "{% else %}{{ m.content }}</s>{% endif %}{% endfor %}");
 }
 
-static void weights_and_roles_choose_the_trained_turns(void **state)
+static void weights_and_roles_choose_the_trained_turns(void **)
 {
-    (void)state;
     const char *weighted =
         CHAT(USER("a") ", {'role': 'assistant', 'content': 'b', 'weight': 0}," USER(
             "c") ", {'role': 'assistant', 'content': 'd', 'weight': 1}");
@@ -130,9 +121,8 @@ static void weights_and_roles_choose_the_trained_turns(void **state)
         "line 1: message 2: its weight must be 0 or 1");
 }
 
-static void train_on_eos_chooses_the_terminators(void **state)
+static void train_on_eos_chooses_the_terminators(void **)
 {
-    (void)state;
     assert_examples("user:a«<end>»\nassistant:«b<end>»\nuser:c«<end>»\nassistant:«d<end>»\n",
                     CHAT(TWO_TURNS), .entry = "train_on_eos: all");
     assert_examples("user:a<end>\nassistant:«b»<end>\nuser:c<end>\nassistant:«d<end>»\n",
@@ -142,9 +132,8 @@ static void train_on_eos_chooses_the_terminators(void **state)
     assert_refused(prepare(CHAT(TWO_TURNS), .entry = "train_on_eos: some"), "turn, all, last");
 }
 
-static void tool_calls_are_trained_and_their_results_are_not(void **state)
+static void tool_calls_are_trained_and_their_results_are_not(void **)
 {
-    (void)state;
     const char *want = with_double_quotes(
         "tools:[{'type': 'function', 'function': {'name': 'add'}}]<end>user:a<end>"
         "assistant:«add{'y': 'é<', 'x': 1}<end>»tool:{'sum': 2}<end>assistant:«two<end>»");
@@ -165,9 +154,8 @@ static void tool_calls_are_trained_and_their_results_are_not(void **state)
                     .template = FULL_TEMPLATE);
 }
 
-static void what_a_template_drops_is_refused_or_counted(void **state)
+static void what_a_template_drops_is_refused_or_counted(void **)
 {
-    (void)state;
     assert_refused(
         prepare(CHAT(USER("add") ", {'role': 'assistant', 'content': 'I add', " CALL "{}}}]}")),
         "would drop the call of add in message 2");
@@ -182,9 +170,8 @@ static void what_a_template_drops_is_refused_or_counted(void **state)
     assert_int_equal(noted(NOTE_SYSTEM_DROPPED), 1);
 }
 
-static void a_template_that_joins_arguments_as_text_gets_json(void **state)
+static void a_template_that_joins_arguments_as_text_gets_json(void **)
 {
-    (void)state;
     const char *const ways[] = {"+", "~"};
     for (size_t i = 0; i < COUNT_OF(ways); i++)
         assert_examples("a<end>«add{\"x\": true}<end>»",
@@ -196,9 +183,8 @@ static void a_template_that_joins_arguments_as_text_gets_json(void **state)
                                       ways[i]));
 }
 
-static void content_in_parts_is_joined(void **state)
+static void content_in_parts_is_joined(void **)
 {
-    (void)state;
     assert_examples("user:ab<end>assistant:«(why)c<end>»",
                     CHAT("{'role': 'user', 'content': [{'type': 'text', 'text': 'a'}, 'b']},"
                          "{'role': 'assistant', 'content': [{'type': 'thinking', 'thinking': "
@@ -208,9 +194,8 @@ static void content_in_parts_is_joined(void **state)
                    "a part of type \"image_url\"");
 }
 
-static void the_config_names_other_keys_and_roles(void **state)
+static void the_config_names_other_keys_and_roles(void **)
 {
-    (void)state;
     assert_examples("user:a<end>\nassistant:«b<end>»\n",
                     "{'talk': [{'who': 'system', 'says': 's'}, {'who': 'client', 'says': 'a'}, "
                     "{'who': 'agent', 'says': 'b'}]}",
@@ -221,9 +206,8 @@ static void the_config_names_other_keys_and_roles(void **state)
     assert_refused(prepare(CHAT("{'role': 'user', 'text': 'a'}")), "message 1: it has no content");
 }
 
-static void the_config_chooses_the_template(void **state)
+static void the_config_chooses_the_template(void **)
 {
-    (void)state;
     const char *rows = CHAT(USER("a") "," ASSISTANT("b"));
     const char *path = scratch_file("own.jinja", FULL_TEMPLATE);
     assert_examples("user:a<end>assistant:«b<end>»", rows,
@@ -236,9 +220,8 @@ static void the_config_chooses_the_template(void **state)
     assert_refused(prepare(rows, .template = "{{ raise_exception('no users') }}"), "no users");
 }
 
-static void the_request_fixes_the_date_that_a_template_writes(void **state)
+static void the_request_fixes_the_date_that_a_template_writes(void **)
 {
-    (void)state;
     assert_examples("2001user:a<end>\nassistant:«b<end>»\n", CHAT(USER("a") "," ASSISTANT("b")),
                     .template = "{{ strftime_now('%Y') }}" SIMPLE_TEMPLATE,
                     .request.now = 1000000000);
@@ -249,9 +232,8 @@ static bool is_the_token(void *context, int32_t token)
     return token == *(int32_t *)context;
 }
 
-static void a_trained_token_that_the_model_never_learned_is_refused(void **state)
+static void a_trained_token_that_the_model_never_learned_is_refused(void **)
 {
-    (void)state;
     assert_ok(prepare(CHAT(TWO_TURNS)));
     assert_ok(
         dataset_check_special_tokens(prepared, is_the_token, &(int32_t){TOKEN_EOS}, &test_error));
@@ -260,11 +242,10 @@ static void a_trained_token_that_the_model_never_learned_is_refused(void **state
         "the token <end>");
 }
 
-static void the_last_answer_makes_a_question(void **state)
+static void the_last_answer_makes_a_question(void **)
 {
-    (void)state;
     assert_ok(prepare(CHAT(TWO_TURNS)));
-    held_out_question question = {0};
+    held_out_question question = {};
     assert_ok(dataset_question(prepared, SET_TRAIN, 0, &question, &test_error));
     assert_string_equal(question.question.data, "c");
     assert_string_equal(question.answer.data, "d");
@@ -296,5 +277,5 @@ int main(void)
         cmocka_unit_test(a_trained_token_that_the_model_never_learned_is_refused),
         cmocka_unit_test(the_last_answer_makes_a_question),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

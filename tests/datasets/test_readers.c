@@ -10,9 +10,8 @@
 
 static const dataset_request lenient = {.skip_bad_rows = true};
 
-static void json_is_read_in_each_of_its_layouts(void **state)
+static void json_is_read_in_each_of_its_layouts(void **)
 {
-    (void)state;
     const char *const files[] = {
         FIRST "\n" SECOND "\n",
         BOM FIRST "\r\n\r\n \t\r\n" SECOND,
@@ -27,9 +26,8 @@ static void json_is_read_in_each_of_its_layouts(void **state)
                         .template = NO_TEMPLATE);
 }
 
-static void broken_json_is_named_by_its_line(void **state)
+static void broken_json_is_named_by_its_line(void **)
 {
-    (void)state;
     assert_refused(prepare(FIRST "\r\n\r\n{'text': 'a'"), "rows.jsonl: line 3: invalid JSON");
     assert_refused(prepare(FIRST " " SECOND), "line 1: invalid JSON");
     assert_refused(prepare("{'text': 'a', 'text': 'b'}"), "duplicate");
@@ -40,12 +38,11 @@ static void broken_json_is_named_by_its_line(void **state)
     assert_refused(prepare("['a', 'b']"), "a row must be an object");
     const char *wide = scratch_path("wide.jsonl");
     assert_ok(file_write(wide, "\xff\xfe{\0}\0", 6, &test_error));
-    assert_refused(prepare(NULL, .path = wide), "UTF-16");
+    assert_refused(prepare(nullptr, .path = wide), "UTF-16");
 }
 
-static void bad_rows_can_be_listed_and_harm_no_other(void **state)
+static void bad_rows_can_be_listed_and_harm_no_other(void **)
 {
-    (void)state;
     assert_examples(BOTH, FIRST "\n{'text': 'open\n[1]\n" SECOND, .template = NO_TEMPLATE,
                     .request = lenient);
     const read_report *report = dataset_report(prepared);
@@ -57,9 +54,8 @@ static void bad_rows_can_be_listed_and_harm_no_other(void **state)
                    "tokenizer.json");
 }
 
-static void tables_are_read_as_spreadsheets_save_them(void **state)
+static void tables_are_read_as_spreadsheets_save_them(void **)
 {
-    (void)state;
     const char *const files[] = {
         "question,answer\n'a, b','c\nd'\né,'say ''e'''\n",
         BOM "'Question','ANSWER'\r\n'a, b','c\r\nd'\r\n'é','say ''e'''",
@@ -81,9 +77,8 @@ static void tables_are_read_as_spreadsheets_save_them(void **state)
                     .file = "rows.csv");
 }
 
-static void broken_tables_are_named_by_their_line(void **state)
+static void broken_tables_are_named_by_their_line(void **)
 {
-    (void)state;
     const char *const cases[][2] = {
         {"question,answer\n'a\nb',c\nd,e,f\n", "line 4: the row has 3 fields and the header 2"},
         {"question,answer\na,b\nc\n", "line 3: the row has 1 field and the header 2"},
@@ -99,9 +94,8 @@ static void broken_tables_are_named_by_their_line(void **state)
         assert_refused(prepare(cases[i][0], .file = "rows.csv"), cases[i][1]);
 }
 
-static void a_text_file_is_one_document(void **state)
+static void a_text_file_is_one_document(void **)
 {
-    (void)state;
     assert_examples("«a\n\nb\n</s>»", BOM "a\r\n\r\nb\r\n", .file = "book.txt");
     assert_refused(prepare("a\nb\xe9\n", .file = "book.txt"), "line 2 is not UTF-8");
 
@@ -112,10 +106,9 @@ static void a_text_file_is_one_document(void **state)
     assert_int_equal(noted(NOTE_SPLIT), 1);
 }
 
-static void parquet_loses_its_null_padding(void **state)
+static void parquet_loses_its_null_padding(void **)
 {
-    (void)state;
-    const status st = prepare(NULL, .path = FIXTURES "/data/chat.parquet",
+    const status st = prepare(nullptr, .path = FIXTURES "/data/chat.parquet",
                               .template = "{% for m in messages %}{{ m.content }}"
                                           "{% if 'tool_calls' in m %}"
                                           "{{ m.tool_calls[0].function | tojson }}{% endif %}<end>"
@@ -131,10 +124,9 @@ static void parquet_loses_its_null_padding(void **state)
                    "it's [odd].parquet: it cannot be read as Parquet");
 }
 
-static void the_threads_do_not_change_the_result(void **state)
+static void the_threads_do_not_change_the_result(void **)
 {
-    (void)state;
-    buffer rows = {0};
+    buffer rows = {};
     for (int i = 0; i < 20000; i++)
         buffer_format(&rows, CHAT(USER("%d") "," ASSISTANT("%*d")), i, i % 50, i);
     assert_ok(prepare(rows.data));
@@ -145,9 +137,8 @@ static void the_threads_do_not_change_the_result(void **state)
 }
 
 /* Any outcome will do but a crash, a hang, or a failure that is not the input's. */
-static void damaged_files_are_read_or_refused(void **state)
+static void damaged_files_are_read_or_refused(void **)
 {
-    (void)state;
     const char *const originals[][2] = {
         {"rows.json", "[" FIRST ",\n" CHAT(USER("a") "," ASSISTANT("b")) "]"},
         {"rows.jsonl",
@@ -184,5 +175,5 @@ int main(void)
         cmocka_unit_test(the_threads_do_not_change_the_result),
         cmocka_unit_test(damaged_files_are_read_or_refused),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

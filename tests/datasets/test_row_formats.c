@@ -5,9 +5,8 @@
 #define ALPACA_TASK "Below is an instruction that describes a task"
 #define ALPACA_REQUEST "Write a response that appropriately completes the request.\n\n"
 
-static void pairs_go_through_the_chat_template(void **state)
+static void pairs_go_through_the_chat_template(void **)
 {
-    (void)state;
     const char *const rows[] = {
         "{'instruction': 'a', 'input': '', 'output': 'b'}",
         "{'instruction': 'a', 'context': null, 'response': 'b', 'category': 'x'}",
@@ -25,9 +24,8 @@ static void pairs_go_through_the_chat_template(void **state)
                     .entry = "field_prompt: x, field_completion: y");
 }
 
-static void a_pair_keeps_its_input_system_prompt_and_history(void **state)
+static void a_pair_keeps_its_input_system_prompt_and_history(void **)
 {
-    (void)state;
     assert_examples("system:s<end>\n" ANSWERED "user:c\n\nd<end>\nassistant:«e<end>»\n",
                     "{'instruction': 'c', 'input': 'd', 'output': 'e', 'system': 's', "
                     "'history': [['a', 'b']]}");
@@ -38,18 +36,16 @@ static void a_pair_keeps_its_input_system_prompt_and_history(void **state)
         assert_examples("user:c\n\nd<end>\nassistant:«7<end>»\n", rows[i]);
 }
 
-static void pairs_end_with_eos_where_there_is_no_template(void **state)
+static void pairs_end_with_eos_where_there_is_no_template(void **)
 {
-    (void)state;
     assert_examples("<s>a« b</s>»¶<s>c\n«d</s>»¶<s>e«f</s>»",
                     "{'prompt': 'a', 'completion': ' b'}\n{'question': 'c', 'answer': 'd'}\n"
                     "{'prompt': '<s>e', 'completion': 'f</s>'}",
                     .template = NO_TEMPLATE, .adds_bos = true);
 }
 
-static void type_alpaca_is_the_alpaca_prompt_even_with_a_template(void **state)
+static void type_alpaca_is_the_alpaca_prompt_even_with_a_template(void **)
 {
-    (void)state;
     assert_examples("<s>" ALPACA_TASK ". " ALPACA_REQUEST "### Instruction:\n{input}\n\n"
                     "### Response:\n«b</s>»¶"
                     "<s>" ALPACA_TASK
@@ -60,9 +56,8 @@ static void type_alpaca_is_the_alpaca_prompt_even_with_a_template(void **state)
                     .entry = "type: alpaca", .adds_bos = true);
 }
 
-static void a_type_may_be_a_format_of_the_users_own(void **state)
+static void a_type_may_be_a_format_of_the_users_own(void **)
 {
-    (void)state;
     const char *entry = "type: {system_prompt: 'S ', field_instruction: q, field_output: a, "
                         "format: '{{{instruction}|{input}}}', no_input_format: '<{instruction}>'}";
     assert_examples("S <a>«b</s>»¶T {c|d}«e</s>»",
@@ -71,18 +66,16 @@ static void a_type_may_be_a_format_of_the_users_own(void **state)
     assert_refused(prepare("{}", .entry = "type: {format: '{question}'}"), "its fields are");
 }
 
-static void type_input_output_trains_the_labelled_segments(void **state)
+static void type_input_output_trains_the_labelled_segments(void **)
 {
-    (void)state;
     assert_examples("<s>a«b»c«</s>»",
                     "{'segments': [{'label': false, 'text': '<s>a'}, {'label': true, 'text': 'b'},"
                     "{'label': false, 'text': 'c'}, {'label': true, 'text': '</s>'}]}",
                     .entry = "type: input_output", .adds_bos = true);
 }
 
-static void plain_text_has_one_bos_and_one_eos(void **state)
+static void plain_text_has_one_bos_and_one_eos(void **)
 {
-    (void)state;
     assert_examples("«ab</s>»", "{'text': 'ab'}");
     assert_examples("«<s>a</s>»¶«<s>b</s>»", "{'text': 'a'}\n{'text': '<s>b</s>'}",
                     .adds_bos = true);
@@ -91,9 +84,8 @@ static void plain_text_has_one_bos_and_one_eos(void **state)
                     .keys = "special_tokens: {eos_token: <end>}");
 }
 
-static void token_rows_need_no_tokenizer(void **state)
+static void token_rows_need_no_tokenizer(void **)
 {
-    (void)state;
     const dataset_request bare = {.model_folder = scratch_path("no model")};
     assert_examples("1 «2» 3 «4»¶«5 6»",
                     "{'input_ids': [1, 2, 3, 4], 'labels': [-100, 2, -100, 9]}\n"
@@ -106,9 +98,8 @@ static void token_rows_need_no_tokenizer(void **state)
                     .entry = "type: alpaca", .request = bare);
 }
 
-static void bad_token_rows_are_refused(void **state)
+static void bad_token_rows_are_refused(void **)
 {
-    (void)state;
     assert_refused(prepare("{'input_ids': [1, 300]}"), "input_ids[1] is 300");
     assert_refused(prepare("{'input_ids': [1, 2], 'labels': [1, -1]}"), "labels[1] is -1");
     assert_refused(prepare("{'input_ids': [1, 2], 'labels': [1]}"), "one for each token");
@@ -116,9 +107,8 @@ static void bad_token_rows_are_refused(void **state)
     assert_refused(prepare("{'input_ids': [1, 4294967297]}"), "is not a 32-bit integer");
 }
 
-static void rows_that_fit_no_format_say_what_to_set(void **state)
+static void rows_that_fit_no_format_say_what_to_set(void **)
 {
-    (void)state;
     assert_refused(prepare("{'text': 'a'}\n\n{'x': 'a', 'y': 'b'}"),
                    "rows.jsonl: line 3: no format has the row's columns (\"x\", \"y\")");
     assert_refused(prepare("{'text': 'a'}", .entry = "type: alpaca"), "no column \"instruction\"");
@@ -128,18 +118,16 @@ static void rows_that_fit_no_format_say_what_to_set(void **state)
     assert_refused(prepare("{'prompt': '', 'completion': 'b'}"), "its \"prompt\" is empty");
 }
 
-static void the_report_says_how_each_entry_was_read(void **state)
+static void the_report_says_how_each_entry_was_read(void **)
 {
-    (void)state;
     assert_ok(prepare("{'id': 1, 'Question': 'a', 'answer': 'b', 'hint': 'c', 'system': 's'}"));
     assert_non_null(strstr(dataset_report(prepared)->readings,
                            "rows.jsonl: read as pairs of \"question\" and \"answer\"; not used: "
                            "\"id\", \"hint\"\n"));
 }
 
-static void the_answers_of_a_preference_set_can_be_chosen(void **state)
+static void the_answers_of_a_preference_set_can_be_chosen(void **)
 {
-    (void)state;
     assert_examples(ANSWERED,
                     "{'conversations': [{'from': 'human', 'value': 'a'}], "
                     "'chosen': {'from': 'gpt', 'value': 'b'}, 'rejected': {'from': 'gpt'}}",
@@ -162,5 +150,5 @@ int main(void)
         cmocka_unit_test(the_report_says_how_each_entry_was_read),
         cmocka_unit_test(the_answers_of_a_preference_set_can_be_chosen),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

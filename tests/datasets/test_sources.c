@@ -28,13 +28,12 @@ static const char *letters_of(set_kind set)
 
 #define assert_letters(want, ...)                         \
     do {                                                  \
-        assert_ok(prepare(NULL, __VA_ARGS__));            \
+        assert_ok(prepare(nullptr, __VA_ARGS__));         \
         assert_string_equal(letters_of(SET_TRAIN), want); \
     } while (0)
 
-static void slices_take_the_rows_that_the_datasets_library_takes(void **state)
+static void slices_take_the_rows_that_the_datasets_library_takes(void **)
 {
-    (void)state;
     scratch_file("sliced/1.jsonl", rows_of("abcd"));
     scratch_file("sliced/2.csv", "text\ne\nf\ng\nh\ni\nj\n");
     const char *folder = scratch_path("sliced");
@@ -45,15 +44,14 @@ static void slices_take_the_rows_that_the_datasets_library_takes(void **state)
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++)
         assert_letters(cases[i][1], .path = folder, .entry = formatted("split: '%s'", cases[i][0]));
-    assert_refused(prepare(NULL, .path = folder, .entry = "split: 'train[50:]'"), "has no rows");
-    assert_refused(prepare(NULL, .path = folder, .entry = "split: train+test"),
+    assert_refused(prepare(nullptr, .path = folder, .entry = "split: 'train[50:]'"), "has no rows");
+    assert_refused(prepare(nullptr, .path = folder, .entry = "split: train+test"),
                    "an entry of its own");
-    assert_refused(prepare(NULL, .path = folder, .entry = "split: test"), "no file belongs");
+    assert_refused(prepare(nullptr, .path = folder, .entry = "split: test"), "no file belongs");
 }
 
-static void a_folders_file_names_tell_their_splits(void **state)
+static void a_folders_file_names_tell_their_splits(void **)
 {
-    (void)state;
     scratch_file("named/my_train.jsonl", rows_of("ab"));
     scratch_file("named/valid.jsonl", rows_of("v"));
     scratch_file("named/README.md", "Notes");
@@ -66,31 +64,28 @@ static void a_folders_file_names_tell_their_splits(void **state)
     assert_letters("v", .path = "json", .entry = formatted("data_files: %s/valid.jsonl", folder));
 }
 
-static void a_folder_of_documents_is_read_whole(void **state)
+static void a_folder_of_documents_is_read_whole(void **)
 {
-    (void)state;
     scratch_file("books/a night train.txt", "a");
     scratch_file("books/more/the test.md", "b");
     scratch_file("books/picture.png", "x");
     assert_letters("ab", .path = scratch_path("books"));
 }
 
-static void several_sets_are_joined(void **state)
+static void several_sets_are_joined(void **)
 {
-    (void)state;
     const char *second = scratch_file("second.csv", "body\nc\n");
     assert_letters("abc", .path = scratch_file("first.jsonl", rows_of("ab")),
                    .entry = formatted("}, {path: %s, field: body", second));
 }
 
-static void wrong_paths_say_what_is_wrong(void **state)
+static void wrong_paths_say_what_is_wrong(void **)
 {
-    (void)state;
     mock_hub_reset();
-    assert_refused(prepare(NULL, .path = "data/missing.jsonl"), "there is no file or folder");
+    assert_refused(prepare(nullptr, .path = "data/missing.jsonl"), "there is no file or folder");
     assert_int_equal(mock_hub.requests, 0);
     assert_refused(prepare("x", .file = "rows.xlsx"), "or set ds_type");
-    assert_refused(prepare(NULL, .path = "owner/absent"), "owner/absent");
+    assert_refused(prepare(nullptr, .path = "owner/absent"), "owner/absent");
 }
 
 static void add_text(const char *name, const char *text, bool large)
@@ -98,9 +93,8 @@ static void add_text(const char *name, const char *text, bool large)
     mock_hub_add(REPO, name, text, strlen(text), large);
 }
 
-static void a_hub_dataset_is_fetched_by_split_and_kept(void **state)
+static void a_hub_dataset_is_fetched_by_split_and_kept(void **)
 {
-    (void)state;
     mock_hub_reset();
     add_text("README.md", "# A set without configurations", false);
     add_text("data/train-00000-of-00002.jsonl", rows_of("abc"), true);
@@ -120,9 +114,8 @@ static void a_hub_dataset_is_fetched_by_split_and_kept(void **state)
     unsetenv("HF_HUB_OFFLINE");
 }
 
-static void a_slice_by_rows_fetches_only_the_files_that_it_reaches(void **state)
+static void a_slice_by_rows_fetches_only_the_files_that_it_reaches(void **)
 {
-    (void)state;
     mock_hub_reset();
     add_text("train-00000-of-00002.jsonl", rows_of("abc"), true);
     add_text("train-00001-of-00002.jsonl", rows_of("de"), true);
@@ -130,9 +123,8 @@ static void a_slice_by_rows_fetches_only_the_files_that_it_reaches(void **state)
     assert_int_equal(mock_hub.large_bytes_sent, strlen(rows_of("abc")));
 }
 
-static void a_card_gives_the_configurations_and_their_files(void **state)
+static void a_card_gives_the_configurations_and_their_files(void **)
 {
-    (void)state;
     mock_hub_reset();
     add_text("README.md",
              "---\r\nlicense: mit\r\nconfigs:\r\n"
@@ -148,8 +140,8 @@ static void a_card_gives_the_configurations_and_their_files(void **state)
     assert_letters("b", .path = "owner/set", .entry = "name: main, split: held");
     assert_letters("c", .path = "owner/set", .entry = "name: other");
     assert_letters("d", .path = "owner/set", .entry = "data_files: more/test.jsonl");
-    assert_refused(prepare(NULL, .path = "owner/set"), "one of its configurations: main, other");
-    assert_refused(prepare(NULL, .path = "owner/set", .entry = "name: main, split: test"),
+    assert_refused(prepare(nullptr, .path = "owner/set"), "one of its configurations: main, other");
+    assert_refused(prepare(nullptr, .path = "owner/set", .entry = "name: main, split: test"),
                    "no data file for the split \"test\"");
 }
 
@@ -165,5 +157,5 @@ int main(void)
         cmocka_unit_test(a_slice_by_rows_fetches_only_the_files_that_it_reaches),
         cmocka_unit_test(a_card_gives_the_configurations_and_their_files),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -4,10 +4,8 @@
 #include "data_fixture.h"
 #include "model/model_fixture.h"
 
-enum {
-    EXAMPLES = 37,
-    LONGEST = 24,
-};
+constexpr int EXAMPLES = 37;
+constexpr int LONGEST = 24;
 
 static int32_t ids[EXAMPLES][LONGEST], labels[EXAMPLES][LONGEST];
 static token_example examples[EXAMPLES];
@@ -74,7 +72,7 @@ typedef struct {
 
 static step_contents read_step(batch_source *source, int64_t step, int pass_rows)
 {
-    step_contents out = {0};
+    step_contents out = {};
     int64_t weights = 0;
     assert_ok(source->begin_step(source, step, &out.summary, &test_error));
     for (const token_forest *pass; (pass = source->next_pass(source)); out.passes++) {
@@ -94,9 +92,8 @@ static step_contents read_step(batch_source *source, int64_t step, int pass_rows
     return out;
 }
 
-static void every_epoch_trains_each_target_once_in_its_own_context(void **state)
+static void every_epoch_trains_each_target_once_in_its_own_context(void **)
 {
-    (void)state;
     for (uint64_t seed = 0; seed < 300; seed++) {
         random_stream random = {.seed = seed};
         make_examples(&random);
@@ -112,7 +109,7 @@ static void every_epoch_trains_each_target_once_in_its_own_context(void **state)
         assert_ok(source->reserve(source, pass_rows, &test_error));
         const int64_t first = (int64_t)(seed % 3) * source->steps_per_epoch;
         uint64_t sum = 0;
-        set_counts seen = {0};
+        set_counts seen = {};
         for (int64_t step = first; step < first + source->steps_per_epoch; step++) {
             const step_contents contents = read_step(source, step, pass_rows);
             sum += contents.sum;
@@ -127,9 +124,8 @@ static void every_epoch_trains_each_target_once_in_its_own_context(void **state)
     }
 }
 
-static void sharing_and_packing_leave_the_gradient_as_it_is(void **state)
+static void sharing_and_packing_leave_the_gradient_as_it_is(void **)
 {
-    (void)state;
     model_fixture *f = fixture_open(2);
     f->problem.spec.dropout = 0.25;
     make_examples(&(random_stream){.seed = 4});
@@ -147,7 +143,7 @@ static void sharing_and_packing_leave_the_gradient_as_it_is(void **state)
         settings = ways[i].settings;
         f->problem.source = open_steps(examples, 12, 0);
         f->problem.plan = (pass_plan){.pass_rows = ways[i].pass_rows, .head_rows = LONGEST};
-        assert_ok(gradient_compute(&f->problem, open_reference(NULL), &results[i], &test_error));
+        assert_ok(gradient_compute(&f->problem, open_reference(nullptr), &results[i], &test_error));
         assert_near(gradient_compare(&results[i], results).error, 0, 1e-6);
     }
     for (size_t i = 0; i < COUNT_OF(ways); i++)
@@ -162,9 +158,8 @@ static uint64_t sum_of_step(uint64_t seed, int64_t step, int pass_rows)
     return read_step(source, step, pass_rows).sum;
 }
 
-static void a_step_depends_on_its_index_and_the_seed_alone(void **state)
+static void a_step_depends_on_its_index_and_the_seed_alone(void **)
 {
-    (void)state;
     make_examples(&(random_stream){.seed = 1});
     settings = (data_settings){.micro_batch_size = 4, .gradient_accumulation_steps = 2};
     const uint64_t want = sum_of_step(7, 11, LONGEST);
@@ -178,9 +173,8 @@ static void a_step_depends_on_its_index_and_the_seed_alone(void **state)
     assert_int_equal(sum_of_step(7, 11, 500), want);
 }
 
-static void the_fingerprint_follows_tokens_labels_and_order(void **state)
+static void the_fingerprint_follows_tokens_labels_and_order(void **)
 {
-    (void)state;
     make_examples(&(random_stream){.seed = 2});
     settings = (data_settings){.micro_batch_size = 4};
     const uint64_t plain = open_steps(examples, EXAMPLES, 1)->fingerprint;
@@ -194,9 +188,8 @@ static void the_fingerprint_follows_tokens_labels_and_order(void **state)
     assert_int_not_equal(open_steps(examples, EXAMPLES, 1)->fingerprint, plain);
 }
 
-static void a_system_prompt_is_computed_once_a_step(void **state)
+static void a_system_prompt_is_computed_once_a_step(void **)
 {
-    (void)state;
     static int32_t tokens[8][1000], trained[8][1000];
     token_example prompted[8];
     for (int i = 0; i < 8; i++) {
@@ -216,9 +209,8 @@ static void a_system_prompt_is_computed_once_a_step(void **state)
     assert_int_equal(contents.summary.tokens, 8000);
 }
 
-static void packing_fills_its_bins(void **state)
+static void packing_fills_its_bins(void **)
 {
-    (void)state;
     make_examples(&(random_stream){.seed = 3});
     settings = (data_settings){.micro_batch_size = 1, .sample_packing = true, .sequence_len = 64};
     batch_source *source = open_steps(examples, EXAMPLES, 0);
@@ -238,5 +230,5 @@ int main(void)
         cmocka_unit_test(a_system_prompt_is_computed_once_a_step),
         cmocka_unit_test(packing_fills_its_bins),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -12,7 +12,7 @@ static status fetch(const char *name, error *err)
 {
     hub_model model;
     safetensors *weights;
-    TRY(hub_model_open(name, NULL, &model, err));
+    TRY(hub_model_open(name, nullptr, &model, err));
     TRY(hub_model_fetch_weights(&model, err));
     TRY(safetensors_open(model.folder.text, &weights, err));
     printf("%s\n%zu\n", model.folder.text, safetensors_count(weights));

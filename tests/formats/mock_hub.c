@@ -13,10 +13,8 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-enum {
-    MAX_FILES = 64,
-    PAGE_ENTRIES = 2,
-};
+constexpr int MAX_FILES = 64;
+constexpr int PAGE_ENTRIES = 2;
 
 typedef struct {
     const char *repo, *name, *bytes;
@@ -42,7 +40,7 @@ static char addresses[2][64];
 static void respond(const request *asked, int code, const char *headers, const char *body,
                     size_t size, size_t sent)
 {
-    buffer out = {0};
+    buffer out = {};
     buffer_format(&out, "HTTP/1.1 %d Mock\r\nConnection: close\r\nContent-Length: %zu\r\n%s\r\n",
                   code, size, headers);
     if (!asked->headers_only)
@@ -61,7 +59,7 @@ static void send_contents(const request *asked, const mock_file *file)
     const size_t start = mock_hub.ignore_ranges ? 0 : MIN(asked->range_start, file->size);
     const size_t size = file->size - start;
     const size_t sent = file->large && mock_hub.cut_after ? MIN(mock_hub.cut_after, size) : size;
-    buffer body = {0};
+    buffer body = {};
     buffer_append(&body, file->bytes + start, size);
     if (file->large && !asked->headers_only) {
         body.data[0] ^= mock_hub.corrupt;
@@ -74,7 +72,7 @@ static void send_contents(const request *asked, const mock_file *file)
 
 static void resolve(const request *asked, const char *repo, const char *name)
 {
-    buffer headers = {0};
+    buffer headers = {};
     buffer_format(&headers, "X-Repo-Commit: %s\r\n", mock_hub.commit);
     size_t index = 0;
     while (index < file_count &&
@@ -98,8 +96,8 @@ static void resolve(const request *asked, const char *repo, const char *name)
 static void list_page(const request *asked, const char *repo)
 {
     const char *cursor = strstr(asked->path, "&cursor=");
-    const size_t first = cursor ? strtoul(cursor + strlen("&cursor="), NULL, 10) : 0;
-    buffer body = {0}, link = {0};
+    const size_t first = cursor ? strtoul(cursor + strlen("&cursor="), nullptr, 10) : 0;
+    buffer body = {}, link = {};
     buffer_append_text(&body, "[{\"type\": \"directory\", \"path\": \"folder\"}");
     for (size_t i = first; i < MIN(first + PAGE_ENTRIES, file_count); i++)
         if (strcmp(files[i].repo, repo) == 0)
@@ -116,10 +114,10 @@ static void list_page(const request *asked, const char *repo)
     buffer_free(&link);
 }
 
-/* The text after `prefix`, or NULL. */
+/* The text after `prefix`, or nullptr. */
 static const char *after(const char *text, const char *prefix)
 {
-    return text && strncmp(text, prefix, strlen(prefix)) == 0 ? text + strlen(prefix) : NULL;
+    return text && strncmp(text, prefix, strlen(prefix)) == 0 ? text + strlen(prefix) : nullptr;
 }
 
 static void answer_for_repo(const request *asked, const char *repo, const char *rest)
@@ -149,7 +147,7 @@ static void answer(const request *asked)
     }
     const char *index = after(asked->path, "/contents/");
     if (index) {
-        send_contents(asked, &files[strtoul(index, NULL, 10)]);
+        send_contents(asked, &files[strtoul(index, nullptr, 10)]);
         return;
     }
     const char *path = after(asked->path, "/api/models/");
@@ -176,11 +174,11 @@ static bool read_request(request *asked)
     asked->headers_only = after(text, "HEAD ");
     char *out = asked->path;
     for (const char *c = strchr(text, ' ') + 1; *c != ' '; c += *c == '%' ? 3 : 1)
-        *out++ = *c == '%' ? (char)strtol((char[]){c[1], c[2], 0}, NULL, 16) : *c;
+        *out++ = *c == '%' ? (char)strtol((char[]){c[1], c[2], 0}, nullptr, 16) : *c;
     const char *token = strstr(text, "Authorization: "), *range = strstr(text, "Range: bytes=");
     if (token)
         sscanf(token, "Authorization: Bearer %127s", asked->token);
-    asked->range_start = range ? strtoul(strchr(range, '=') + 1, NULL, 10) : 0;
+    asked->range_start = range ? strtoul(strchr(range, '=') + 1, nullptr, 10) : 0;
     return true;
 }
 
@@ -188,7 +186,7 @@ static void *serve(void *unused)
 {
     while (poll(listeners, COUNT_OF(listeners), -1) >= 0) {
         const bool at_storage = !listeners[0].revents;
-        request asked = {.socket = accept(listeners[at_storage].fd, NULL, NULL)};
+        request asked = {.socket = accept(listeners[at_storage].fd, nullptr, nullptr)};
         if (read_request(&asked) && !mock_hub.hang_up) {
             mock_hub.requests++;
             *(at_storage ? &mock_hub.tokens_at_storage : &mock_hub.tokens_at_hub) +=
@@ -214,7 +212,7 @@ static void start(void)
         snprintf(addresses[i], sizeof addresses[i], "http://127.0.0.1:%d", ntohs(address.sin_port));
     }
     pthread_t thread;
-    assert_int_equal(pthread_create(&thread, NULL, serve, NULL), 0);
+    assert_int_equal(pthread_create(&thread, nullptr, serve, nullptr), 0);
     pthread_detach(thread);
 }
 
@@ -243,14 +241,14 @@ void mock_hub_add(const char *repo, const char *name, const void *bytes, size_t 
     assert_true(file_count < MAX_FILES);
     mock_file *file = &files[file_count++];
     *file = (mock_file){repo, name, bytes, size, large, ""};
-    buffer hashed = {0};
+    buffer hashed = {};
     if (!large)
         buffer_format(&hashed, "blob %zu%c", size, 0);
     buffer_append(&hashed, bytes, size);
     unsigned char hash[EVP_MAX_MD_SIZE];
     unsigned length;
     assert_true(EVP_Digest(hashed.data, hashed.size, hash, &length,
-                           large ? EVP_sha256() : EVP_sha1(), NULL));
+                           large ? EVP_sha256() : EVP_sha1(), nullptr));
     for (size_t i = 0; i < length; i++)
         snprintf(file->etag + 2 * i, sizeof "ff", "%02x", hash[i]);
     buffer_free(&hashed);

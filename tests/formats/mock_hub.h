@@ -3,7 +3,6 @@
 #ifndef VULKORA_TESTS_MOCK_HUB_H
 #define VULKORA_TESTS_MOCK_HUB_H
 
-#include <stdbool.h>
 #include <stddef.h>
 
 #define MOCK_COMMIT "0123456789abcdef0123456789abcdef01234567"

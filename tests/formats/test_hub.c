@@ -18,9 +18,8 @@ static void add_text(const char *repo, const char *name, const char *text)
     mock_hub_add(repo, name, text, strlen(text), false);
 }
 
-static int set_up(void **state)
+static int set_up(void **)
 {
-    (void)state;
     random_stream random = {.seed = 1};
     for (size_t i = 0; i < sizeof weights; i++)
         weights[i] = (char)random_bits(&random);
@@ -55,7 +54,7 @@ static void assert_holds(const char *path, const void *bytes, size_t size)
 
 static status fetch_model(const char *id)
 {
-    TRY(hub_model_open(id, NULL, &model, &test_error));
+    TRY(hub_model_open(id, nullptr, &model, &test_error));
     return hub_model_fetch_weights(&model, &test_error);
 }
 
@@ -65,10 +64,9 @@ static void assert_model_comes_whole(void)
     assert_holds(joined(model.folder.text, "model.safetensors").text, weights, sizeof weights);
 }
 
-static void a_model_comes_in_two_stages_into_the_standard_layout(void **state)
+static void a_model_comes_in_two_stages_into_the_standard_layout(void **)
 {
-    (void)state;
-    assert_ok(hub_model_open(MODEL, NULL, &model, &test_error));
+    assert_ok(hub_model_open(MODEL, nullptr, &model, &test_error));
     assert_true(model_has("config.json") && model_has("tokenizer.json"));
     assert_int_equal(mock_hub.large_bytes_sent, 0);
     assert_model_comes_whole();
@@ -83,9 +81,8 @@ static void a_model_comes_in_two_stages_into_the_standard_layout(void **state)
     assert_string_equal(target, "../../blobs/0967ef424bce6791893e9a57bb952f80fd536e93");
 }
 
-static void what_is_cached_is_not_fetched_again(void **state)
+static void what_is_cached_is_not_fetched_again(void **)
 {
-    (void)state;
     assert_model_comes_whole();
     mock_hub.requests = 0;
     assert_model_comes_whole();
@@ -97,14 +94,13 @@ static void what_is_cached_is_not_fetched_again(void **state)
     assert_int_equal(mock_hub.large_bytes_sent, sizeof weights);
 }
 
-static void the_cache_serves_when_the_hub_cannot(void **state)
+static void the_cache_serves_when_the_hub_cannot(void **)
 {
-    (void)state;
     setenv("HF_HUB_OFFLINE", "1", 1);
     assert_refused(fetch_model(MODEL), "not in the cache");
     assert_int_equal(mock_hub.requests, 0);
     unsetenv("HF_HUB_OFFLINE");
-    assert_ok(hub_model_open(MODEL, NULL, &model, &test_error));
+    assert_ok(hub_model_open(MODEL, nullptr, &model, &test_error));
     setenv("HF_HUB_OFFLINE", "True", 1);
     assert_refused(fetch_model(MODEL), "the weights of owner/model are not in the cache");
     unsetenv("HF_HUB_OFFLINE");
@@ -118,9 +114,8 @@ static void the_cache_serves_when_the_hub_cannot(void **state)
     assert_model_comes_whole();
 }
 
-static void a_broken_download_continues_where_it_stopped(void **state)
+static void a_broken_download_continues_where_it_stopped(void **)
 {
-    (void)state;
     mock_hub.server_errors = 1;
     mock_hub.cut_after = sizeof weights / 10;
     mock_hub.bodies_allowed = 4;
@@ -139,18 +134,16 @@ static void leave_a_part(void)
     mock_hub = (mock_hub_state){.commit = MOCK_COMMIT};
 }
 
-static void a_server_without_ranges_starts_again(void **state)
+static void a_server_without_ranges_starts_again(void **)
 {
-    (void)state;
     leave_a_part();
     mock_hub.ignore_ranges = true;
     assert_model_comes_whole();
     assert_int_equal(mock_hub.large_bytes_sent, sizeof weights);
 }
 
-static void damaged_contents_never_enter_the_cache(void **state)
+static void damaged_contents_never_enter_the_cache(void **)
 {
-    (void)state;
     mock_hub.corrupt = true;
     assert_refused(fetch_model(MODEL), "does not match its hash");
     assert_false(model_has("model.safetensors"));
@@ -162,16 +155,15 @@ static void damaged_contents_never_enter_the_cache(void **state)
     assert_refused(fetch_model("owner/forged"), "does not match its hash");
 }
 
-static void the_token_goes_to_the_hub_alone(void **state)
+static void the_token_goes_to_the_hub_alone(void **)
 {
-    (void)state;
     mock_hub.required_token = "hf_made_up";
     assert_refused(fetch_model(MODEL), "gated; accept its terms on its Hub page, and set HF_TOKEN");
     setenv("HF_TOKEN", "hf_made_up\r\nX-Other: header", 1);
     assert_refused(fetch_model(MODEL), "HF_TOKEN must hold");
     assert_null(strstr(test_error.message, "hf_made_up"));
     setenv("HF_TOKEN", "hf_made_up", 1);
-    assert_ok(hub_model_open(MODEL, NULL, &model, &test_error));
+    assert_ok(hub_model_open(MODEL, nullptr, &model, &test_error));
 
     unsetenv("HF_TOKEN");
     const char *saved = "hf_made_up\r\n";
@@ -182,9 +174,8 @@ static void the_token_goes_to_the_hub_alone(void **state)
     assert_int_equal(mock_hub.tokens_at_storage, 0);
 }
 
-static void shards_come_through_their_index(void **state)
+static void shards_come_through_their_index(void **)
 {
-    (void)state;
     add_text("owner/big", "config.json", "{}");
     assert_refused(fetch_model("owner/big"), "with safetensors weights");
     mock_hub.commit = NEWER_COMMIT;
@@ -197,9 +188,8 @@ static void shards_come_through_their_index(void **state)
     assert_int_equal(mock_hub.large_bytes_sent, 30);
 }
 
-static void a_dataset_is_listed_and_fetched(void **state)
+static void a_dataset_is_listed_and_fetched(void **)
 {
-    (void)state;
     add_text("datasets/owner/set", "z.jsonl", "{}");
     add_text("datasets/owner/set", "README.md", "");
     mock_hub_add("datasets/owner/set", "data/a b#1%é.parquet", weights, 50, true);
@@ -221,15 +211,14 @@ static void a_dataset_is_listed_and_fetched(void **state)
     }
 }
 
-static void names_from_the_server_stay_in_the_cache(void **state)
+static void names_from_the_server_stay_in_the_cache(void **)
 {
-    (void)state;
     mock_hub.commit = "../../../../escaped";
     assert_refused(fetch_model(MODEL), "names no commit");
     mock_hub.commit = MOCK_COMMIT;
     mock_hub.forged_etag = "../../../escaped";
     assert_refused(fetch_model(MODEL), "no usable ETag");
-    mock_hub.forged_etag = NULL;
+    mock_hub.forged_etag = nullptr;
 
     char local[256];
     snprintf(local, sizeof local, "file://%s", scratch_path("local"));
@@ -242,7 +231,7 @@ static void names_from_the_server_stay_in_the_cache(void **state)
 
     add_text("datasets/owner/set", "../../escaped", "");
     hub_repo *repo;
-    assert_ok(hub_repo_open(HUB_DATASET, "owner/set", NULL, &repo, &test_error));
+    assert_ok(hub_repo_open(HUB_DATASET, "owner/set", nullptr, &repo, &test_error));
     const char *const *names;
     size_t count;
     assert_refused(hub_repo_list(repo, &names, &count, &test_error), "leads outside");
@@ -251,9 +240,8 @@ static void names_from_the_server_stay_in_the_cache(void **state)
     hub_repo_close(repo);
 }
 
-static void wrong_names_are_explained(void **state)
+static void wrong_names_are_explained(void **)
 {
-    (void)state;
     assert_refused(fetch_model("owner/modle"), "check the spelling");
     assert_refused(fetch_model("./no/such/folder"), "is no folder");
     assert_refused(fetch_model(scratch_file("here/config.json", "{}")), "name the model's folder");
@@ -288,5 +276,5 @@ int main(void)
         cmocka_unit_test_setup(names_from_the_server_stay_in_the_cache, set_up),
         cmocka_unit_test_setup(wrong_names_are_explained, set_up),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -41,8 +41,8 @@ static const char *sample_with(const char *settings)
 static const char *sample_of(const stored_tensor *tensors, size_t count)
 {
     const char *folder = sample_with("\"lora_alpha\": 2");
-    assert_ok(safetensors_write(scratch_path("adapter/" PEFT_WEIGHTS_FILE), tensors, count, NULL, 0,
-                                &test_error));
+    assert_ok(safetensors_write(scratch_path("adapter/" PEFT_WEIGHTS_FILE), tensors, count, nullptr,
+                                0, &test_error));
     return folder;
 }
 
@@ -53,9 +53,8 @@ static void assert_unreadable(const char *folder, const char *words)
     assert_int_equal(adapter.module_count, 0);
 }
 
-static void an_adapter_survives_a_round_trip(void **state)
+static void an_adapter_survives_a_round_trip(void **)
 {
-    (void)state;
     const char *folder = scratch_path("new/run");
     assert_ok(peft_write(folder, &SAMPLE, &test_error));
     peft_adapter adapter;
@@ -80,9 +79,8 @@ static void an_adapter_survives_a_round_trip(void **state)
     json_decref(config);
 }
 
-static void scales_follow_the_config(void **state)
+static void scales_follow_the_config(void **)
 {
-    (void)state;
     const struct {
         const char *settings;
         double q, v;
@@ -102,9 +100,8 @@ static void scales_follow_the_config(void **state)
     }
 }
 
-static void settings_that_change_the_mathematics_are_refused_by_name(void **state)
+static void settings_that_change_the_mathematics_are_refused_by_name(void **)
 {
-    (void)state;
     static const char *const CASES[][2] = {
         {"\"use_dora\": true", "adapter_config.json: use_dora is not supported"},
         {"\"bias\": \"all\"", "bias is not supported"},
@@ -123,9 +120,8 @@ static void settings_that_change_the_mathematics_are_refused_by_name(void **stat
         assert_unreadable(sample_with(CASES[i][0]), CASES[i][1]);
 }
 
-static void tensors_are_converted_or_refused(void **state)
+static void tensors_are_converted_or_refused(void **)
 {
-    (void)state;
     const uint16_t halves[] = {f32_to_bf16(1.5f), f32_to_bf16(-2)};
     const float broken[] = {1, NAN};
     const stored_tensor a = {.name = "base_model.model." Q_PATH ".lora_A.weight",
@@ -157,18 +153,16 @@ static void tensors_are_converted_or_refused(void **state)
     assert_unreadable(sample_of(tensors, 2), "A [2, 1] and B [1, 1]");
 }
 
-static void other_folders_are_explained(void **state)
+static void other_folders_are_explained(void **)
 {
-    (void)state;
     assert_unreadable(scratch_path("absent"), "not a PEFT adapter");
     scratch_file("old/" PEFT_CONFIG_FILE, "{\"peft_type\": \"LORA\"}");
     scratch_file("old/adapter_model.bin", "PK");
     assert_unreadable(scratch_path("old"), "as safetensors");
 }
 
-static void a_non_finite_adapter_is_not_written(void **state)
+static void a_non_finite_adapter_is_not_written(void **)
 {
-    (void)state;
     const float broken[] = {0, INFINITY};
     peft_module modules[] = {MODULES[0], MODULES[1]};
     modules[0].b = broken;
@@ -188,5 +182,5 @@ int main(void)
         cmocka_unit_test(other_folders_are_explained),
         cmocka_unit_test(a_non_finite_adapter_is_not_written),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -25,7 +25,7 @@ static const char *write_sample(const char *name)
 /* A file with this header, followed by `data_bytes` zeros. */
 static const char *write_raw(const char *header, size_t data_bytes)
 {
-    buffer bytes = {0};
+    buffer bytes = {};
     const uint64_t length = strlen(header);
     buffer_append(&bytes, &length, sizeof length);
     buffer_append_text(&bytes, header);
@@ -44,9 +44,8 @@ static void assert_unreadable(const char *path, const char *words)
     assert_null(file);
 }
 
-static void tensors_and_metadata_survive_a_round_trip(void **state)
+static void tensors_and_metadata_survive_a_round_trip(void **)
 {
-    (void)state;
     safetensors *file;
     assert_ok(safetensors_open(write_sample("sample.safetensors"), &file, &test_error));
     assert_int_equal(safetensors_count(file), 4);
@@ -69,9 +68,8 @@ static void tensors_and_metadata_survive_a_round_trip(void **state)
     safetensors_close(file);
 }
 
-static void the_order_of_arguments_does_not_change_the_bytes(void **state)
+static void the_order_of_arguments_does_not_change_the_bytes(void **)
 {
-    (void)state;
     const stored_tensor tensors[] = {SAMPLE[3], SAMPLE[2], SAMPLE[1], SAMPLE[0]};
     const metadata_entry metadata[] = {METADATA[1], METADATA[0]};
     const char *path = scratch_path("reversed.safetensors");
@@ -85,12 +83,11 @@ static void the_order_of_arguments_does_not_change_the_bytes(void **state)
     file_unmap(&second);
 
     const stored_tensor twice[] = {SAMPLE[0], SAMPLE[0]};
-    assert_refused(safetensors_write(path, twice, 2, NULL, 0, &test_error), "two tensors");
+    assert_refused(safetensors_write(path, twice, 2, nullptr, 0, &test_error), "two tensors");
 }
 
-static void every_cut_is_reported(void **state)
+static void every_cut_is_reported(void **)
 {
-    (void)state;
     mapped_file whole;
     assert_ok(file_map(write_sample("sample.safetensors"), &whole, &test_error));
     const char *path = scratch_path("cut.safetensors");
@@ -101,9 +98,8 @@ static void every_cut_is_reported(void **state)
     file_unmap(&whole);
 }
 
-static void faulty_headers_are_refused(void **state)
+static void faulty_headers_are_refused(void **)
 {
-    (void)state;
 #define TENSOR(name, dtype, shape, offsets) \
     "\"" name "\":{\"dtype\":\"" dtype "\",\"shape\":" shape ",\"data_offsets\":" offsets "}"
     static const struct {
@@ -138,10 +134,9 @@ static void faulty_headers_are_refused(void **state)
     safetensors_close(file);
 }
 
-static void a_damaged_byte_never_yields_a_tensor_outside_the_file(void **state)
+static void a_damaged_byte_never_yields_a_tensor_outside_the_file(void **)
 {
-    (void)state;
-    buffer bytes = {0};
+    buffer bytes = {};
     assert_ok(file_read_text(write_sample("sample.safetensors"), MIB, &bytes, &test_error));
     const char *path = scratch_path("damaged.safetensors");
     random_stream random = {.seed = 1};
@@ -163,9 +158,8 @@ static void a_damaged_byte_never_yields_a_tensor_outside_the_file(void **state)
     buffer_free(&bytes);
 }
 
-static void other_files_and_folders_are_explained(void **state)
+static void other_files_and_folders_are_explained(void **)
 {
-    (void)state;
     scratch_file("lfs/model.safetensors", "version https://git-lfs.github.com/spec/v1\noid");
     assert_unreadable(scratch_path("lfs"), "git lfs pull");
     assert_unreadable(scratch_file("page.safetensors", "<!DOCTYPE html>"), "web page");
@@ -185,12 +179,11 @@ static void write_index(const char *first, const char *second)
     scratch_file("sharded/model.safetensors.index.json", text);
 }
 
-static void shards_are_joined_and_checked_against_their_index(void **state)
+static void shards_are_joined_and_checked_against_their_index(void **)
 {
-    (void)state;
     const char *folder = scratch_path("sharded");
     write_index("one", "two");
-    assert_ok(safetensors_write(scratch_path("sharded/one"), SAMPLE, 1, NULL, 0, &test_error));
+    assert_ok(safetensors_write(scratch_path("sharded/one"), SAMPLE, 1, nullptr, 0, &test_error));
     assert_unreadable(folder, "two is missing");
     assert_ok(
         safetensors_write(scratch_path("sharded/two"), SAMPLE + 1, 2, METADATA, 1, &test_error));
@@ -225,5 +218,5 @@ int main(void)
         cmocka_unit_test(other_files_and_folders_are_explained),
         cmocka_unit_test(shards_are_joined_and_checked_against_their_index),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -1,7 +1,7 @@
 # Every build compiles the fuzz targets. Only fuzz.sh, which uses Clang's libFuzzer, links them.
 file(GLOB targets CONFIGURE_DEPENDS fuzz_*.c)
 foreach(source ${targets})
-    get_filename_component(name ${source} NAME_WE)
+    cmake_path(GET source STEM name)
     if(VULKORA_FUZZ)
         add_executable(${name} ${source})
         target_link_options(${name} PRIVATE -fsanitize=fuzzer)

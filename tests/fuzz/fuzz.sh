@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Runs tests/fuzz/fuzz_NAME.c under libFuzzer, ASan and UBSan. Needs Clang and its OpenMP library.
+# Runs tests/fuzz/fuzz_NAME.c under libFuzzer, ASan and UBSan. Needs Debian's clang-22,
+# libclang-rt-22-dev and libomp-22-dev, or their like.
 #
 #   tests/fuzz/fuzz.sh NAME [SECONDS] [CMAKE_OPTION]...
 #
@@ -8,7 +9,7 @@ set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/../.."
 name=${1:?usage: fuzz.sh template|tokenizer [SECONDS] [CMAKE_OPTION]...}
 
-cmake -S . -B build-fuzz -G Ninja -DCMAKE_C_COMPILER=clang -DCMAKE_BUILD_TYPE=RelWithDebInfo \
+cmake -S . -B build-fuzz -G Ninja -DCMAKE_C_COMPILER=clang-22 -DCMAKE_BUILD_TYPE=RelWithDebInfo \
     -DCMAKE_C_FLAGS=-fsanitize=fuzzer-no-link -DVULKORA_SANITIZE=ON -DVULKORA_FUZZ=ON "${@:3}"
 cmake --build build-fuzz --target "fuzz_$name"
 mkdir -p "build-fuzz/$name"

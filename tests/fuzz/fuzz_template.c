@@ -16,7 +16,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     static json_t *inputs;
     error err = {""};
     if (!renderer) {
-        inputs = json_loads(REQUEST, 0, NULL);
+        inputs = json_loads(REQUEST, 0, nullptr);
         if (!inputs || chat_renderer_create(&renderer, &err) != OK)
             abort();
     }

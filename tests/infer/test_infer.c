@@ -6,15 +6,12 @@
 
 #include <math.h>
 
-enum {
-    TOKENS = 5,
-    DRAWS = 40000,
-    CONTEXT = 24
-};
+constexpr int TOKENS = 5;
+constexpr int DRAWS = 40000;
+constexpr int CONTEXT = 24;
 
-static void draws_follow_temperature_then_top_k_then_top_p(void **state)
+static void draws_follow_temperature_then_top_k_then_top_p(void **)
 {
-    (void)state;
     const double chances[TOKENS] = {0.1, 0.4, 0, 0.3, 0.2};
     static const struct {
         sampling settings;
@@ -31,7 +28,7 @@ static void draws_follow_temperature_then_top_k_then_top_p(void **state)
         logits[i] = (float)(log(chances[i]) + 100);
     for (size_t n = 0; n < COUNT_OF(cases); n++) {
         random_stream random = {.seed = n};
-        double counts[TOKENS] = {0}, total = 0;
+        double counts[TOKENS] = {}, total = 0;
         for (int draw = 0; draw < DRAWS; draw++)
             counts[sample_token(logits, TOKENS, &cases[n].settings, &random, scratch)]++;
         for (int i = 0; i < TOKENS; i++)
@@ -42,7 +39,7 @@ static void draws_follow_temperature_then_top_k_then_top_p(void **state)
         }
     }
     logits[3] = NAN;
-    assert_int_equal(sample_token(logits, TOKENS, &cases[0].settings, NULL, scratch), -1);
+    assert_int_equal(sample_token(logits, TOKENS, &cases[0].settings, nullptr, scratch), -1);
 }
 
 typedef struct {
@@ -69,14 +66,13 @@ static sequence continued(generator *speaker, const int32_t *start, int length, 
     return out;
 }
 
-static void generation_reuses_its_cache_and_ends_for_a_reason(void **state)
+static void generation_reuses_its_cache_and_ends_for_a_reason(void **)
 {
-    (void)state;
     model_fixture *f = fixture_open(0);
     generator *speaker;
-    const stop_tokens none = {0};
+    const stop_tokens none = {};
     assert_ok(
-        generator_open(&f->problem.spec, CONTEXT, open_reference(NULL), &speaker, &test_error));
+        generator_open(&f->problem.spec, CONTEXT, open_reference(nullptr), &speaker, &test_error));
     const sequence base = continued(speaker, f->examples[0].input_ids, 8, 99, none);
     assert_ok(generator_set_adapter(speaker, &f->adapter, &test_error));
     const sequence full = continued(speaker, f->examples[0].input_ids, 8, 99, none);
@@ -96,7 +92,7 @@ static void generation_reuses_its_cache_and_ends_for_a_reason(void **state)
     assert_int_equal(stopped.count, 8);
 
     const generation_request too_long = {.prompt = full.tokens, .prompt_length = CONTEXT};
-    assert_refused(generator_run(speaker, &too_long, &(generation_summary){0}, &test_error),
+    assert_refused(generator_run(speaker, &too_long, &(generation_summary){}, &test_error),
                    "shorten it");
     generator_close(speaker);
     fixture_close(f);
@@ -108,5 +104,5 @@ int main(void)
         cmocka_unit_test(draws_follow_temperature_then_top_k_then_top_p),
         cmocka_unit_test(generation_reuses_its_cache_and_ends_for_a_reason),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -13,10 +13,9 @@ long allocation_count(void)
 #ifdef ALLOCATOR_IS_SANITIZED
 
 /* The sanitizer owns the allocator, and calls this for each allocation. */
-void __sanitizer_malloc_hook(const volatile void *memory, size_t size)
+void __sanitizer_malloc_hook([[maybe_unused]] const volatile void *memory,
+                             [[maybe_unused]] size_t size)
 {
-    (void)memory;
-    (void)size;
     allocations++;
 }
 

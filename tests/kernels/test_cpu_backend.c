@@ -58,9 +58,8 @@ static void check_logits_on_any_threads(model_fixture *f, int length, const char
                             2 * sizeof *first * f->shape.vocabulary);
 }
 
-static void test_results_do_not_depend_on_the_thread_count(void **state)
+static void test_results_do_not_depend_on_the_thread_count(void **)
 {
-    (void)state;
     const char *sets[INSTRUCTION_SET_LIMIT];
     for (int set = cpu_instruction_sets(sets) - 1; set >= 0; set--) {
         for (int index = 0; index < FIXTURE_COUNT; index++) {
@@ -74,16 +73,15 @@ static void test_results_do_not_depend_on_the_thread_count(void **state)
     }
 }
 
-static void test_a_step_allocates_nothing(void **state)
+static void test_a_step_allocates_nothing(void **)
 {
-    (void)state;
     for (size_t i = 0; i < COUNT_OF(thread_counts); i++) {
         model_fixture *f = fixture_open((int)i % FIXTURE_COUNT);
         f->problem.spec.dropout = 0.1;
         stepper steps = {.source = f->problem.source};
         const long at_start = allocation_count();
         assert_ok(model_open(&f->problem.spec, &f->problem.plan,
-                             open_cpu(CPU_TRAIN_MIXED, thread_counts[i], NULL), &steps.net,
+                             open_cpu(CPU_TRAIN_MIXED, thread_counts[i], nullptr), &steps.net,
                              &test_error));
         assert_ok(model_write_adapter(steps.net, STATE_VALUES, &f->adapter, 0, &test_error));
         assert_ok(steps.source->reserve(steps.source, f->problem.plan.pass_rows, &test_error));
@@ -102,20 +100,18 @@ static void test_a_step_allocates_nothing(void **state)
     }
 }
 
-static void ignore_token(void *context, int32_t token)
+static void ignore_token([[maybe_unused]] void *context, [[maybe_unused]] int32_t token)
 {
-    (void)context;
-    (void)token;
 }
 
-static void test_generating_allocates_nothing(void **state)
+static void test_generating_allocates_nothing(void **)
 {
-    (void)state;
     model_fixture *f = fixture_open(0);
     for (size_t i = 0; i < COUNT_OF(thread_counts); i++) {
         generator *speaker;
-        assert_ok(generator_open(&f->problem.spec, 64, open_cpu(CPU_SERVE, thread_counts[i], NULL),
-                                 &speaker, &test_error));
+        assert_ok(generator_open(&f->problem.spec, 64,
+                                 open_cpu(CPU_SERVE, thread_counts[i], nullptr), &speaker,
+                                 &test_error));
         assert_ok(generator_set_adapter(speaker, &f->adapter, &test_error));
         const generation_request request = {.prompt = f->examples[0].input_ids,
                                             .prompt_length = 11,
@@ -134,16 +130,15 @@ static void test_generating_allocates_nothing(void **state)
     fixture_close(f);
 }
 
-static void test_the_environment_names_an_instruction_set(void **state)
+static void test_the_environment_names_an_instruction_set(void **)
 {
-    (void)state;
     setenv("VULKORA_INSTRUCTION_SET", "portable", 1);
-    backend *opened = open_cpu(CPU_TRAIN_F32, 1, NULL);
+    backend *opened = open_cpu(CPU_TRAIN_F32, 1, nullptr);
     assert_string_equal(opened->description, "CPU, 1 thread, portable kernels, f32");
     backend_close(opened);
 
     setenv("VULKORA_INSTRUCTION_SET", "mmx", 1);
-    assert_refused(cpu_backend_open(&(cpu_options){0}, &opened, &test_error),
+    assert_refused(cpu_backend_open(&(cpu_options){}, &opened, &test_error),
                    "VULKORA_INSTRUCTION_SET is \"mmx\"");
     unsetenv("VULKORA_INSTRUCTION_SET");
 }
@@ -156,5 +151,5 @@ int main(void)
         cmocka_unit_test(test_generating_allocates_nothing),
         cmocka_unit_test(test_the_environment_names_an_instruction_set),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

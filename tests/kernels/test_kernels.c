@@ -84,10 +84,8 @@ static void multiply_row(const cpu_options *options, const weight_matrix *matrix
     program_free(&code);
 }
 
-enum {
-    LONG_SIDE = 1024,
-    SHORT_SIDE = 64
-};
+constexpr int LONG_SIDE = 1024;
+constexpr int SHORT_SIDE = 64;
 
 static void check_gradient_of_row(void **state, const float *weights, const float *dy)
 {
@@ -98,7 +96,8 @@ static void check_gradient_of_row(void **state, const float *weights, const floa
             sum += (double)dy[row] * weights[row * SHORT_SIDE + col];
         want[col] = (float)sum;
     }
-    const weight_matrix matrix = {{WEIGHT_F32, WEIGHT_F32, LONG_SIDE, SHORT_SIDE}, weights, NULL};
+    const weight_matrix matrix = {
+        {WEIGHT_F32, WEIGHT_F32, LONG_SIDE, SHORT_SIDE}, weights, nullptr};
     cpu_options options = options_for(state, CPU_TRAIN_MIXED);
     for (options.folding = FOLD_ALWAYS; options.folding <= FOLD_NEVER; options.folding++) {
         multiply_row(&options, &matrix, dy, got);
@@ -137,7 +136,7 @@ static void test_16_bit_products_do_not_overflow(void **state)
 static void check_served_row(void **state, const float x[NF4_BLOCK], int ignored)
 {
     uint8_t codes[16][NF4_BLOCK / 2];
-    float scales[16], got[16], want[16] = {0};
+    float scales[16], got[16], want[16] = {};
     for (int row = 0; row < 16; row++) {
         memset(codes[row], row * 0x11, sizeof codes[row]);
         codes[row][ignored / 2] = (uint8_t)(ignored % 2 ? row << 4 | 7 : 7 << 4 | row);
@@ -162,10 +161,7 @@ static void test_8_bit_products_survive_outliers_and_do_not_overflow(void **stat
     }
 }
 
-#define ON_SET(test, set)                         \
-    {                                             \
-#test " (" set ")", test, NULL, NULL, set \
-    }
+#define ON_SET(test, set) {#test " (" set ")", test, nullptr, nullptr, set}
 #define ON_EACH_SET(test) ON_SET(test, "avx512"), ON_SET(test, "avx2"), ON_SET(test, "portable")
 
 int main(void)
@@ -178,5 +174,5 @@ int main(void)
         ON_EACH_SET(test_8_bit_products_survive_outliers_and_do_not_overflow),
         ON_EACH_SET(test_a_head_with_a_large_mean_keeps_its_gradient),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

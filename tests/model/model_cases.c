@@ -67,7 +67,7 @@ void check_gradients_against_reference(const backend_under_test *tested)
         gradient_result want, got, again;
         f->problem.spec.dropout = 0.1 * index + 0.1;
         fixture_use_examples(f, FIXTURE_EXAMPLES, INT32_MAX, false);
-        assert_ok(gradient_compute(&f->problem, open_reference(NULL), &want, &test_error));
+        assert_ok(gradient_compute(&f->problem, open_reference(nullptr), &want, &test_error));
 
         fixture_use_examples(f, FIXTURE_EXAMPLES, INT32_MAX, true);
         f->problem.plan = plans[index];

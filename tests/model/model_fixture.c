@@ -71,9 +71,8 @@ void fixture_close(model_fixture *self)
     free(self);
 }
 
-backend *open_reference(const void *unused)
+backend *open_reference(const void *)
 {
-    (void)unused;
     backend *device;
     assert_ok(reference_backend_open(&device, &test_error));
     return device;

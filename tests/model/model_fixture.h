@@ -6,10 +6,8 @@
 #include "formats/safetensors.h"
 #include "train/gradcheck.h"
 
-enum {
-    FIXTURE_COUNT = 3,
-    FIXTURE_EXAMPLES = 4
-};
+constexpr int FIXTURE_COUNT = 3;
+constexpr int FIXTURE_EXAMPLES = 4;
 
 typedef struct {
     const char *name;

@@ -14,8 +14,8 @@ static status read_changed(const char *changes)
         json_loads("{\"model_type\": \"llama\", \"hidden_size\": 64, \"vocab_size\": 99,"
                    "\"num_hidden_layers\": 8, \"intermediate_size\": 512,"
                    "\"num_attention_heads\": 2}",
-                   0, NULL);
-    assert_int_equal(json_object_update_new(config, json_loads(changes, 0, NULL)), 0);
+                   0, nullptr);
+    assert_int_equal(json_object_update_new(config, json_loads(changes, 0, nullptr)), 0);
     const status st = architecture_from_json(config, &shape, &test_error);
     json_decref(config);
     return st;
@@ -25,9 +25,8 @@ static status read_changed(const char *changes)
     "\"factor\": 8, \"low_freq_factor\": 1, \"high_freq_factor\": 4, " \
     "\"original_max_position_embeddings\": 8192"
 
-static void both_spellings_of_rope_agree(void **state)
+static void both_spellings_of_rope_agree(void **)
 {
-    (void)state;
     assert_ok(read_changed("{\"rope_theta\": 5e5, \"rope_scaling\": {\"type\": \"llama3\", " LLAMA3
                            "}}"));
     const rotary_spec older = shape.rotary;
@@ -39,9 +38,8 @@ static void both_spellings_of_rope_agree(void **state)
     assert_near(shape.rotary.frequencies[15] / older.frequencies[15], 8, 1e-5);
 }
 
-static void other_mathematics_is_refused_by_name(void **state)
+static void other_mathematics_is_refused_by_name(void **)
 {
-    (void)state;
     assert_refused(read_changed("{\"model_type\": \"gpt2\"}"), "llama, qwen2, qwen3");
     assert_refused(read_changed("{\"rope_scaling\": {\"rope_type\": \"yarn\"}}"), "yarn");
     assert_refused(read_changed("{\"hidden_act\": \"gelu\"}"), "gelu");
@@ -54,9 +52,8 @@ static void other_mathematics_is_refused_by_name(void **state)
     assert_refused(read_changed("{\"num_hidden_layers\": 1e9}"), "num_hidden_layers");
 }
 
-static void published_configs_are_read(void **state)
+static void published_configs_are_read(void **)
 {
-    (void)state;
     static const struct {
         const char *file;
         int head_size, kv_heads;
@@ -74,9 +71,8 @@ static void published_configs_are_read(void **state)
     }
 }
 
-static void each_smaller_budget_gets_a_plan_within_it_or_a_remedy(void **state)
+static void each_smaller_budget_gets_a_plan_within_it_or_a_remedy(void **)
 {
-    (void)state;
     weight_store *weights;
     peft_adapter adapter;
     assert_ok(read_changed("{}"));
@@ -85,7 +81,7 @@ static void each_smaller_budget_gets_a_plan_within_it_or_a_remedy(void **state)
     assert_ok(adapter_describe(&shape, &request, &adapter, &test_error));
     const model_spec spec = {weights, &adapter, .moments = true};
     const pass_demand demand = {.longest_example = 2000, .largest_step = 2000};
-    backend *device = open_reference(NULL);
+    backend *device = open_reference(nullptr);
     device->limits.can_offload = true;
 
     measured_plan chosen, last;
@@ -106,9 +102,8 @@ static void each_smaller_budget_gets_a_plan_within_it_or_a_remedy(void **state)
     weight_store_close(weights);
 }
 
-static void zeroed_and_copied_embedding_rows_count_as_untrained(void **state)
+static void zeroed_and_copied_embedding_rows_count_as_untrained(void **)
 {
-    (void)state;
     model_fixture *f = fixture_open(2);
     const char *original = FIXTURES "/models/qwen3/model.safetensors";
     mapped_file file;
@@ -144,5 +139,5 @@ int main(void)
         cmocka_unit_test(each_smaller_budget_gets_a_plan_within_it_or_a_remedy),
         cmocka_unit_test(zeroed_and_copied_embedding_rows_count_as_untrained),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -7,9 +7,8 @@
 
 static const backend_under_test reference = {.open = open_reference, .bound = BOUND_F32};
 
-static void gradients_match_central_differences(void **state)
+static void gradients_match_central_differences(void **)
 {
-    (void)state;
     for (int index = 0; index < FIXTURE_COUNT; index++) {
         model_fixture *f = fixture_open(index);
         peft_adapter adapter;
@@ -22,36 +21,32 @@ static void gradients_match_central_differences(void **state)
 
         worst_tensor worst;
         assert_ok(
-            gradient_check_differences(&f->problem, open_reference(NULL), &worst, &test_error));
+            gradient_check_differences(&f->problem, open_reference(nullptr), &worst, &test_error));
         assert_near(worst.error, 0, BOUND_DIFFERENCES);
         peft_free(&adapter);
         fixture_close(f);
     }
 }
 
-static void training_matches_peft(void **state)
+static void training_matches_peft(void **)
 {
-    (void)state;
     check_training_against_peft(&reference);
 }
 
-static void logits_match_peft(void **state)
+static void logits_match_peft(void **)
 {
-    (void)state;
     check_logits_against_peft(&reference);
 }
 
-static void the_plan_and_sharing_do_not_change_the_gradient(void **state)
+static void the_plan_and_sharing_do_not_change_the_gradient(void **)
 {
-    (void)state;
     check_gradients_against_reference(&(backend_under_test){.open = open_reference, .bound = 1e-6});
 }
 
 /* Backward stops at the lowest adapter, wherever that is. With B zero, the other adapters of the
  * full set change nothing, so each lone adapter must get the gradient that it gets among them. */
-static void any_lone_projection_trains(void **state)
+static void any_lone_projection_trains(void **)
 {
-    (void)state;
     model_fixture *f = fixture_open(2);
     fixture_use_examples(f, 2, 12, true);
     peft_adapter all;
@@ -59,7 +54,7 @@ static void any_lone_projection_trains(void **state)
     adapter_request request = {.all_projections = true, .rank = 256, .alpha = 16};
     assert_ok(adapter_describe(&f->shape, &request, &all, &test_error));
     f->problem.spec.adapter = &all;
-    assert_ok(gradient_compute(&f->problem, open_reference(NULL), &together, &test_error));
+    assert_ok(gradient_compute(&f->problem, open_reference(nullptr), &together, &test_error));
 
     for (size_t i = 0; i < all.module_count; i++) {
         peft_adapter lone;
@@ -69,7 +64,7 @@ static void any_lone_projection_trains(void **state)
         f->problem.spec.adapter = &lone;
         f->problem.plan.recomputed_layers = (int)i % 3;
         f->problem.plan.offload = i % 2;
-        assert_ok(gradient_compute(&f->problem, open_reference(NULL), &alone, &test_error));
+        assert_ok(gradient_compute(&f->problem, open_reference(nullptr), &alone, &test_error));
         want.gradient.modules += i;
         want.gradient.module_count = 1;
         assert_true(want.gradient.modules[0].b[0] != 0);
@@ -82,21 +77,20 @@ static void any_lone_projection_trains(void **state)
     fixture_close(f);
 }
 
-static void dropout_changes_the_gradient_but_not_an_evaluation(void **state)
+static void dropout_changes_the_gradient_but_not_an_evaluation(void **)
 {
-    (void)state;
     model_fixture *f = fixture_open(1);
     const double plain_loss = fixture_expected(f, "losses")[0];
     f->problem.spec.dropout = 0.5;
     stepper steps = {.source = f->problem.source};
-    assert_ok(model_open(&f->problem.spec, &f->problem.plan, open_reference(NULL), &steps.net,
+    assert_ok(model_open(&f->problem.spec, &f->problem.plan, open_reference(nullptr), &steps.net,
                          &test_error));
     assert_ok(model_write_adapter(steps.net, STATE_VALUES, &f->adapter, 0, &test_error));
     assert_ok(steps.source->reserve(steps.source, f->problem.plan.pass_rows, &test_error));
     step_outcome first, second;
     double evaluated;
-    assert_ok(step_train(&steps, 0, NULL, false, &first, &test_error));
-    assert_ok(step_train(&steps, 1, NULL, false, &second, &test_error));
+    assert_ok(step_train(&steps, 0, nullptr, false, &first, &test_error));
+    assert_ok(step_train(&steps, 1, nullptr, false, &second, &test_error));
     assert_ok(step_evaluate(steps.net, steps.source, &evaluated, &test_error));
     assert_true(first.loss != second.loss);
     assert_near(evaluated, plain_loss, 1e-5);
@@ -104,9 +98,8 @@ static void dropout_changes_the_gradient_but_not_an_evaluation(void **state)
     fixture_close(f);
 }
 
-static void nf4_equals_bitsandbytes(void **state)
+static void nf4_equals_bitsandbytes(void **)
 {
-    (void)state;
     safetensors *file;
     assert_ok(safetensors_open(FIXTURES "/models/nf4.safetensors", &file, &test_error));
     const stored_tensor *values = safetensors_find(file, "values");
@@ -134,5 +127,5 @@ int main(void)
         cmocka_unit_test(dropout_changes_the_gradient_but_not_an_evaluation),
         cmocka_unit_test(nf4_equals_bitsandbytes),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

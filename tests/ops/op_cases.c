@@ -64,7 +64,7 @@ static lora_group random_lora(case_builder *b, const linear_case *c)
 static view narrow_input(case_builder *b, const lora_group *lora, int rows, double deviation)
 {
     return lora->count == 0
-               ? (view){0}
+               ? (view){}
                : case_random(b, b->types.low_rank, rows, lora->count * lora->rank, deviation);
 }
 
@@ -203,11 +203,11 @@ static void add_rope(case_builder *b, int rows, head_layout heads, bool normaliz
     const int qkv = qk + heads.kv_heads * heads.size;
     const view x = view_columns(case_random(b, type, rows, qkv, size.x), 0, qk);
     const view rotation = random_rotation(b, rows, heads.size);
-    const view gains = normalized ? case_random(b, b->types.precise, 2, heads.size, 1) : (view){0};
+    const view gains = normalized ? case_random(b, b->types.precise, 2, heads.size, 1) : (view){};
     ADD(b, OP_ROPE, rope, heads, 1e-2f, x, gains, rotation,
         normalized ? case_output(b, type, rows, qk) : x);
     if (!b->serving)
-        ADD(b, OP_ROPE_BACKWARD, rope_backward, heads, 1e-2f, normalized ? x : (view){0}, gains,
+        ADD(b, OP_ROPE_BACKWARD, rope_backward, heads, 1e-2f, normalized ? x : (view){}, gains,
             rotation, view_columns(case_random(b, type, rows, qkv, size.dy), 0, qk));
 }
 
@@ -225,7 +225,7 @@ static void norm_and_rope_cases(case_builder *b)
 /* A forest in which a row starts a new tree with chance `roots`, or a new branch with `forks`. */
 static view random_spans(case_builder *b, int rows, double roots, double forks)
 {
-    int32_t(*spans)[2] = arena_alloc(&b->pool, rows, sizeof *spans);
+    int32_t (*spans)[2] = arena_alloc(&b->pool, rows, sizeof *spans);
     int *path = arena_alloc(&b->pool, rows, sizeof *path), depth = 0;
     for (int row = 0; row < rows; row++) {
         const double draw = random_uniform(&b->random);
@@ -294,7 +294,7 @@ static void add_cached_attention(case_builder *b, const attention_case *c)
     int next[2] = {0, second};
     for (size_t call = 0; call < COUNT_OF(added); call++) {
         const int rows = added[call][0] + added[call][1];
-        int32_t(*slots)[2] = arena_alloc(&b->pool, rows, sizeof *slots);
+        int32_t (*slots)[2] = arena_alloc(&b->pool, rows, sizeof *slots);
         for (int row = 0; row < rows; row++) {
             const int sequence = row >= added[call][0];
             slots[row][0] = sequence * second;
@@ -331,7 +331,7 @@ static void add_gather(case_builder *b, int from, int to, int width, element_typ
     for (int i = 0; i < to; i++)
         index[i] = i % 3 == 2 ? -1 : (int32_t)random_below(&b->random, from);
     const view x = case_random(b, b->types.precise, from, width, 1);
-    const view rows = from == to ? (view){0} : case_values(b, TYPE_I32, to, 1, index);
+    const view rows = from == to ? (view){} : case_values(b, TYPE_I32, to, 1, index);
     ADD(b, OP_GATHER, gather, x, rows, case_output(b, type, to, width));
 }
 
@@ -339,7 +339,7 @@ static void add_cross_entropy(case_builder *b, int rows, int vocabulary, bool gr
                               double weight)
 {
     const int padded = ROUND_UP(vocabulary, WIDTH_UNIT), capacity = 3 * rows + 1;
-    int32_t(*spans)[2] = arena_alloc(&b->pool, rows, sizeof *spans);
+    int32_t (*spans)[2] = arena_alloc(&b->pool, rows, sizeof *spans);
     int32_t *tokens = arena_alloc(&b->pool, capacity, sizeof *tokens);
     float *weights = arena_alloc(&b->pool, capacity, sizeof *weights);
     for (int row = 0, next = 1; row < rows; next += spans[row++][1]) {

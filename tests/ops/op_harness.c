@@ -8,10 +8,8 @@
 
 #include <stdlib.h>
 
-enum {
-    GUARD_ROWS = 2,
-    REPEAT_LIMIT = 8
-};
+constexpr int GUARD_ROWS = 2;
+constexpr int REPEAT_LIMIT = 8;
 
 typedef struct {
     view whole;
@@ -59,14 +57,14 @@ int case_weight(case_builder *b, weight_format format, int rows, int cols)
 
 static void load_random_weight(backend *device, int index, weight_shape shape)
 {
-    arena pool = {0};
+    arena pool = {};
     const size_t count = (size_t)shape.rows * shape.cols;
     const float *values =
         random_floats(&pool, &(random_stream){.seed = index}, count, 1 / sqrt(shape.cols));
     const weight_format stored = shape.format == WEIGHT_NF4 ? shape.scale_format : shape.format;
     void *encoded = arena_alloc(&pool, count, 4);
     floats_encode(stored, values, count, encoded);
-    weight_matrix matrix = {shape, encoded, NULL};
+    weight_matrix matrix = {shape, encoded, nullptr};
     if (shape.format == WEIGHT_NF4) {
         uint8_t *codes = arena_alloc(&pool, weight_data_bytes(shape), 1);
         void *scales = arena_alloc(&pool, weight_scale_bytes(shape), 1);
@@ -167,7 +165,7 @@ static int count_differences(backend *const devices[2], const case_builder sides
 
 void check_program(const backend_under_test *tested, void (*build)(case_builder *b))
 {
-    backend *devices[2] = {NULL, tested->open(tested->context)};
+    backend *devices[2] = {nullptr, tested->open(tested->context)};
     assert_ok(reference_backend_open(&devices[0], &test_error));
     case_builder sides[2] = {{.serving = tested->serving}, {.serving = tested->serving}};
     for (int side = 0; side < 2; side++)

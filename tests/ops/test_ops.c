@@ -14,18 +14,15 @@ static void add_clear(program *code, view x)
     program_add(code, (op){.kind = OP_CLEAR, .clear = {x}});
 }
 
-static void live_tensors_never_overlap(void **state)
+static void live_tensors_never_overlap(void **)
 {
-    (void)state;
-    enum {
-        TENSORS = 60,
-        OPS = 200,
-        BLOCK_LIMIT = 16384
-    };
+    constexpr int TENSORS = 60;
+    constexpr int OPS = 200;
+    constexpr int BLOCK_LIMIT = 16384;
     for (uint64_t seed = 0; seed < 20; seed++) {
         random_stream random = {.seed = seed};
         program code = {.policy = f32_policy};
-        int first[TENSORS + 1] = {0}, last[TENSORS + 1] = {0};
+        int first[TENSORS + 1] = {}, last[TENSORS + 1] = {};
         for (int t = 1; t <= TENSORS; t++) {
             const tensor_class lifetime = t % 9 == 0   ? TENSOR_PERSISTENT
                                           : t % 7 == 0 ? TENSOR_OFFLOADED
@@ -63,9 +60,8 @@ static void live_tensors_never_overlap(void **state)
     }
 }
 
-static void chunks_shrink_with_the_pass(void **state)
+static void chunks_shrink_with_the_pass(void **)
 {
-    (void)state;
     program code = {.policy = f32_policy};
     const view x =
         program_tensor(&code, "x", TENSOR_TEMPORARY, TYPE_F32, (row_range){ROWS_OUTPUTS, 0, 30}, 8);
@@ -78,9 +74,8 @@ static void chunks_shrink_with_the_pass(void **state)
     program_free(&code);
 }
 
-static void a_wrong_shape_is_refused(void **state)
+static void a_wrong_shape_is_refused(void **)
 {
-    (void)state;
     program code = {.policy = f32_policy};
     const view x = program_tensor(&code, "x", TENSOR_TEMPORARY, TYPE_F32, fixed_rows(4), 16);
     program_add(&code, (op){.kind = OP_GATHER, .gather = {.x = x, .y = view_columns(x, 0, 8)}});
@@ -88,26 +83,23 @@ static void a_wrong_shape_is_refused(void **state)
     program_free(&code);
 }
 
-static void comparisons_fail_on_nan(void **state)
+static void comparisons_fail_on_nan(void **)
 {
-    (void)state;
     const float want[] = {3, 4}, zero[] = {0, 0};
     assert_near(relative_error((float[]){3, 4.5f}, want, 2), 0.1, 1e-12);
     assert_false(relative_error((float[]){3, NAN}, want, 2) <= 1e9);
     assert_false(relative_error(want, zero, 2) <= 1e9);
 }
 
-static backend *open_reference(const void *context)
+static backend *open_reference([[maybe_unused]] const void *context)
 {
-    (void)context;
     backend *device;
     assert_ok(reference_backend_open(&device, &test_error));
     return device;
 }
 
-static void every_case_is_valid_and_finite(void **state)
+static void every_case_is_valid_and_finite(void **)
 {
-    (void)state;
     for (int serving = 0; serving < 2; serving++)
         for (case_family family = 0; family < CASE_FAMILY_COUNT; family++)
             check_ops(&(backend_under_test){.open = open_reference, .serving = serving}, family);
@@ -122,5 +114,5 @@ int main(void)
         cmocka_unit_test(comparisons_fail_on_nan),
         cmocka_unit_test(every_case_is_valid_and_finite),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -38,9 +38,8 @@ static int times_on_page(const char *text)
     return count;
 }
 
-static void curves_are_drawn_to_scale(void **state)
+static void curves_are_drawn_to_scale(void **)
 {
-    (void)state;
     scratch_file("curves/metrics.jsonl", THREE_STEPS);
     write_page("curves", &(report_findings){.first_eval_loss = 3});
     /* The plot spans steps 0 to 3 over x = 58 to 456, and losses 0 to 4 over y = 212 to 10. */
@@ -53,9 +52,8 @@ static void curves_are_drawn_to_scale(void **state)
     assert_int_equal(times_on_page("nan"), 0);
 }
 
-static void markup_in_the_data_stays_text(void **state)
+static void markup_in_the_data_stays_text(void **)
 {
-    (void)state;
     const char *markup = "</dd></pre><script>alert(\"&amp;\")</script>";
     scratch_file("<script>/resolved_config.yaml", markup);
     write_page("<script>",
@@ -70,9 +68,8 @@ static void markup_in_the_data_stays_text(void **state)
     assert_int_equal(times_on_page("Vulkora run: &lt;script&gt;<"), 2);
 }
 
-static void scores_and_broken_text_are_shown(void **state)
+static void scores_and_broken_text_are_shown(void **)
 {
-    (void)state;
     const report_score scores[] = {{"Loss", 2.5, 0.125, false}, {"Exact", NAN, 0.75, true}};
     const report_answer answer = {"caf\xc3\xa9", "", "cut \xe2\x82", "\xff<"};
     scratch_file("foreign/adapter_config.json", "{}");
@@ -85,10 +82,9 @@ static void scores_and_broken_text_are_shown(void **state)
     assert_int_equal(times_on_page("<svg") + times_on_page("Settings"), 0);
 }
 
-static void a_long_run_gives_a_small_page(void **state)
+static void a_long_run_gives_a_small_page(void **)
 {
-    (void)state;
-    buffer lines = {0};
+    buffer lines = {};
     for (int step = 1; step <= 20000; step++)
         buffer_format(&lines, STEP("%d", "\"loss\": %d, \"grad_norm\": 0, \"eval_loss\": 1"), step,
                       step % 2 * 2);
@@ -99,9 +95,8 @@ static void a_long_run_gives_a_small_page(void **state)
     assert_int_equal(times_on_page("nan") + times_on_page("<circle"), 0);
 }
 
-static void a_cut_line_is_left_out_and_a_damaged_one_named(void **state)
+static void a_cut_line_is_left_out_and_a_damaged_one_named(void **)
 {
-    (void)state;
     scratch_file("cut/metrics.jsonl", STEP("1", "\"loss\": 4") "{\"step\": 2, \"lo");
     write_page("cut", &NOTHING_FOUND);
     assert_int_equal(times_on_page("Steps: 1."), 1);
@@ -110,9 +105,8 @@ static void a_cut_line_is_left_out_and_a_damaged_one_named(void **state)
                    "cut/metrics.jsonl: line 2");
 }
 
-static void events_are_framed_and_replace_earlier_ones(void **state)
+static void events_are_framed_and_replace_earlier_ones(void **)
 {
-    (void)state;
     const char *earlier = scratch_file("events/tensorboard/events.out.tfevents.1.vulkora", "");
     const char *foreign = scratch_file("events/tensorboard/events.out.tfevents.1.other", "");
     tensorboard_log log;
@@ -149,7 +143,7 @@ int main(void)
         cmocka_unit_test(a_cut_line_is_left_out_and_a_damaged_one_named),
         cmocka_unit_test(events_are_framed_and_replace_earlier_ones),
     };
-    const int failures = cmocka_run_group_tests(tests, NULL, NULL);
+    const int failures = cmocka_run_group_tests(tests, nullptr, nullptr);
     buffer_free(&page);
     return failures;
 }

@@ -6,7 +6,6 @@
 
 #include <setjmp.h>
 #include <stdarg.h>
-#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -15,7 +14,7 @@
 /* The error that the two assertions below read: assert_ok(file_map(path, &file, &test_error)). */
 extern error test_error;
 
-#define assert_ok(call) check_status(call, NULL, __FILE__, __LINE__)
+#define assert_ok(call) check_status(call, nullptr, __FILE__, __LINE__)
 /* The call fails, and its message contains `words`. */
 #define assert_refused(call, words) check_status(call, words, __FILE__, __LINE__)
 void check_status(status result, const char *words, const char *file, int line);

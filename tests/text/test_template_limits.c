@@ -44,7 +44,7 @@ static void assert_all_refused(const hostile_template *cases, size_t count)
 {
     json_t *messages = json_pack("[{s:s}]", "role", "user");
     for (const hostile_template *one = cases; one < cases + count; one++) {
-        buffer source = {0};
+        buffer source = {};
         append_repeated(&source, one->before, 1);
         append_repeated(&source, one->opening, one->repeats);
         append_repeated(&source, one->middle, 1);
@@ -57,9 +57,8 @@ static void assert_all_refused(const hostile_template *cases, size_t count)
     json_decref(messages);
 }
 
-static void endless_work_is_stopped(void **state)
+static void endless_work_is_stopped(void **)
 {
-    (void)state;
     static const hostile_template cases[] = {
         {"steps", .before = ENDLESSLY END},
         {"steps", ENDLESSLY "{% if 1", "==1", .after = "%}{% endif %}" END, .repeats = 100000},
@@ -74,9 +73,8 @@ static void endless_work_is_stopped(void **state)
     assert_all_refused(cases, COUNT_OF(cases));
 }
 
-static void growth_is_stopped(void **state)
+static void growth_is_stopped(void **)
 {
-    (void)state;
     static const hostile_template cases[] = {
         {"64 MiB of text", .before = "{{ 'ab' * 2 ** 62 }}"},
         {"64 MiB of text", .before = "{{ '%2000000000s' % 1 }}"},
@@ -90,9 +88,8 @@ static void growth_is_stopped(void **state)
     assert_all_refused(cases, COUNT_OF(cases));
 }
 
-static void deep_nesting_is_stopped(void **state)
+static void deep_nesting_is_stopped(void **)
 {
-    (void)state;
     static const hostile_template cases[] = {
         {"nest over", "{{", "(", "1", ")", "}}", 100000},
         {"nest over", "{{", "[", "1", "]", "}}", 100000},
@@ -112,9 +109,8 @@ static void deep_nesting_is_stopped(void **state)
 }
 
 /* Copying the text so far for each message would pass the limit on memory. */
-static void long_conversations_fit(void **state)
+static void long_conversations_fit(void **)
 {
-    (void)state;
     const size_t count = 100000;
     json_t *messages = json_array();
     for (size_t i = 0; i < count; i++)
@@ -127,9 +123,8 @@ static void long_conversations_fit(void **state)
     json_decref(messages);
 }
 
-static int set_caps(void **state)
+static int set_caps(void **)
 {
-    (void)state;
 #ifdef __SANITIZE_ADDRESS__ /* it is slow, and reserves terabytes of addresses */
     return setrlimit(RLIMIT_CPU, &(struct rlimit){300, 300});
 #else
@@ -148,5 +143,5 @@ int main(void)
         cmocka_unit_test(deep_nesting_is_stopped),
         cmocka_unit_test(long_conversations_fit),
     };
-    return cmocka_run_group_tests(tests, set_caps, NULL);
+    return cmocka_run_group_tests(tests, set_caps, nullptr);
 }

@@ -12,16 +12,14 @@ static chat_template *chat;
 static json_t *recorded; /* what transformers makes of fixtures/templates/cases.txt */
 static chat_text rendered;
 
-static int set_up(void **state)
+static int set_up(void **)
 {
-    (void)state;
     return chat_renderer_create(&renderer, &test_error) != OK ||
            json_read_object(FIXTURES "/templates/expected.json", &recorded, &test_error) != OK;
 }
 
-static int tear_down(void **state)
+static int tear_down(void **)
 {
-    (void)state;
     chat_renderer_free(renderer);
     chat_template_free(chat);
     json_decref(recorded);
@@ -61,9 +59,8 @@ static void assert_renders(chat_request request, const char *expected)
     assert_int_equal(rendered.length, strlen(expected));
 }
 
-static void the_language_renders_as_in_transformers(void **state)
+static void the_language_renders_as_in_transformers(void **)
 {
-    (void)state;
     const json_t *cases = json_member(recorded, "cases");
     assert_true(json_array_size(cases) > 0);
     for (size_t i = 0; i < json_array_size(cases); i++) {
@@ -76,9 +73,8 @@ static void the_language_renders_as_in_transformers(void **state)
     }
 }
 
-static void requests_choose_messages_and_variables(void **state)
+static void requests_choose_messages_and_variables(void **)
 {
-    (void)state;
     assert_ok(open_folder(FIXTURES "/models/qwen3"));
     assert_renders((chat_request){.message_count = 1, .add_generation_prompt = true},
                    "<|im_start|>user\nHi<|im_end|>\n<|im_start|>assistant\n");
@@ -91,9 +87,8 @@ static void requests_choose_messages_and_variables(void **state)
     assert_renders(request, "<s>|</s>|Sep 2001");
 }
 
-static void generation_blocks_give_byte_spans(void **state)
+static void generation_blocks_give_byte_spans(void **)
 {
-    (void)state;
     assert_ok(render_source("{% for m in messages %}é{% generation %}{{ m.content }}"
                             "{% endgeneration %}{% endfor %}"));
     const text_span expected[] = {{2, 4}, {6, 11}};
@@ -105,11 +100,10 @@ static void generation_blocks_give_byte_spans(void **state)
     assert_int_equal(rendered.generated_count, 0);
 }
 
-static void folders_give_the_template_that_transformers_picks(void **state)
+static void folders_give_the_template_that_transformers_picks(void **)
 {
-    (void)state;
     const char *folder = scratch_path("model");
-    const chat_request plain = {0}, with_tools = {.tools = json_member(recorded, "messages")};
+    const chat_request plain = {}, with_tools = {.tools = json_member(recorded, "messages")};
     scratch_file("model/tokenizer_config.json", "{\"chat_template\": null}");
     assert_ok(open_folder(folder));
     assert_null(chat);
@@ -132,21 +126,19 @@ static void folders_give_the_template_that_transformers_picks(void **state)
     assert_renders(with_tools, "second file");
 }
 
-static void the_models_named_tokens_are_variables(void **state)
+static void the_models_named_tokens_are_variables(void **)
 {
-    (void)state;
     scratch_file("named/chat_template.jinja",
                  "{{ [eot_token, image_token, add_bos_token, padding_side]|join('|') }}");
     scratch_file("named/tokenizer_config.json",
                  "{\"eot_token\": \"<eot>\", \"add_bos_token\": true, \"padding_side\": \"left\","
                  "\"extra_special_tokens\": {\"image_token\": \"<image>\"}}");
     assert_ok(open_folder(scratch_path("named")));
-    assert_renders((chat_request){0}, "<eot>|<image>||");
+    assert_renders((chat_request){}, "<eot>|<image>||");
 }
 
-static void errors_name_the_line_and_the_cause(void **state)
+static void errors_name_the_line_and_the_cause(void **)
 {
-    (void)state;
     static const char *const cases[][2] = {
         {"a\n\n{{ raise_exception('Odd') }}",
          "line 3: the template refuses this conversation: Odd"},
@@ -167,17 +159,16 @@ static void errors_name_the_line_and_the_cause(void **state)
 }
 
 /* tests/interop compares these byte for byte. Here they need only keep what the user said. */
-static void corpus_templates_render(void **state)
+static void corpus_templates_render(void **)
 {
-    (void)state;
     const char *folder = corpus_path("templates");
-    arena pool = {0};
+    arena pool = {};
     char **names;
     size_t count;
     assert_ok(folder_list(folder, &pool, &names, &count, &test_error));
     assert_true(count > 0);
     for (size_t i = 0; i < count; i++) {
-        buffer source = {0};
+        buffer source = {};
         const char *path = arena_format(&pool, "%s/%s", folder, names[i]);
         assert_ok(file_read_text(path, MIB, &source, &test_error));
         assert_ok(render_source(source.data));

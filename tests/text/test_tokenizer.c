@@ -17,19 +17,18 @@
 static tokenizer *opened;
 static token_encoder *encoder;
 
-static int close_tokenizer(void **state)
+static int close_tokenizer(void **)
 {
-    (void)state;
     token_encoder_free(encoder);
     tokenizer_close(opened);
-    encoder = NULL;
-    opened = NULL;
+    encoder = nullptr;
+    opened = nullptr;
     return 0;
 }
 
 static status open_folder(const char *folder, const special_tokens *overrides)
 {
-    close_tokenizer(NULL);
+    close_tokenizer(nullptr);
     TRY(tokenizer_open(folder, overrides, &opened, &test_error));
     return token_encoder_create(opened, &encoder, &test_error);
 }
@@ -37,7 +36,7 @@ static status open_folder(const char *folder, const special_tokens *overrides)
 /* Writes JSON that is spelled with single quotes. */
 static void write_json(const char *name, const char *members)
 {
-    buffer text = {0};
+    buffer text = {};
     buffer_format(&text, "{%s}", members);
     for (char *quote = text.data; (quote = strchr(quote, '\''));)
         *quote = '"';
@@ -48,7 +47,7 @@ static void write_json(const char *name, const char *members)
 static status open_json(const char *members)
 {
     write_json("model/tokenizer.json", members);
-    return open_folder(scratch_path("model"), NULL);
+    return open_folder(scratch_path("model"), nullptr);
 }
 
 static token_list encode(const char *text, size_t length, unsigned flags)
@@ -63,7 +62,7 @@ static void assert_tokens(const char *text, unsigned flags, const char *expected
 {
     for (int pass = 0; pass < 2; pass++) { /* the second comes from the cache */
         const token_list tokens = encode(text, strlen(text), flags);
-        buffer got = {0};
+        buffer got = {};
         for (size_t i = 0; i < tokens.count; i++)
             buffer_format(&got, "%s%d:%u-%u", i ? " " : "", tokens.ids[i], tokens.spans[i].start,
                           tokens.spans[i].end);
@@ -72,10 +71,9 @@ static void assert_tokens(const char *text, unsigned flags, const char *expected
     }
 }
 
-static void ids_equal_those_of_the_tokenizers_library(void **state)
+static void ids_equal_those_of_the_tokenizers_library(void **)
 {
-    (void)state;
-    assert_ok(open_folder(TINY, NULL));
+    assert_ok(open_folder(TINY, nullptr));
     json_t *file;
     assert_ok(json_read_object(TINY "/expected_ids.json", &file, &test_error));
     const json_t *cases = json_member(file, "cases");
@@ -105,14 +103,13 @@ static void assert_tokens_tile(const buffer *text)
     assert_int_equal(at, text->size);
 }
 
-static void tokens_decode_to_their_spans(void **state)
+static void tokens_decode_to_their_spans(void **)
 {
-    (void)state;
-    static const char *const parts[] = {"the", " ", "  ", "\n", "é", "日本", "😀",  "<|im_end|>",
+    static const char *const parts[] = {"the", " ", "  ", "\n", "é", "日本", "😀", "<|im_end|>",
                                         "<|",  "7", "'s", "a",  "!", "ing",  "\t", "assistant"};
-    assert_ok(open_folder(TINY, NULL));
+    assert_ok(open_folder(TINY, nullptr));
     random_stream random = {.seed = 1};
-    buffer text = {0};
+    buffer text = {};
     for (int round = 0; round < 2000; round++) {
         buffer_truncate(&text, 0);
         for (uint64_t left = random_below(&random, 20); left > 0; left--)
@@ -123,12 +120,11 @@ static void tokens_decode_to_their_spans(void **state)
 }
 
 /* Quadratic work on any of these would take minutes. */
-static void very_long_words_are_encoded(void **state)
+static void very_long_words_are_encoded(void **)
 {
-    (void)state;
     static const char *const parts[] = {"the", " ", "\n", "!", " \n", "<|im_end", "日"};
-    assert_ok(open_folder(TINY, NULL));
-    buffer text = {0};
+    assert_ok(open_folder(TINY, nullptr));
+    buffer text = {};
     for (size_t i = 0; i < COUNT_OF(parts); i++) {
         for (buffer_truncate(&text, 0); text.size < MIB / 2;)
             buffer_append_text(&text, parts[i]);
@@ -142,14 +138,11 @@ static void very_long_words_are_encoded(void **state)
 }
 
 /* Pairs join from the right here, so the first token depends on the word's last byte. */
-static void distant_bytes_can_decide_a_merge(void **state)
+static void distant_bytes_can_decide_a_merge(void **)
 {
-    (void)state;
-    enum {
-        LETTERS = 52,
-        RUN = 8
-    }; /* each letter is first merged from a run of itself */
-    buffer vocab = {0}, merges = {0}, word = {0};
+    constexpr int LETTERS = 52;
+    constexpr int RUN = 8; /* each letter is first merged from a run of itself */
+    buffer vocab = {}, merges = {}, word = {};
     char runs[LETTERS][RUN + 1] = {""};
     int id = LETTERS;
     for (int i = 0; i < LETTERS; i++) {
@@ -164,7 +157,7 @@ static void distant_bytes_can_decide_a_merge(void **state)
         buffer_format(&vocab, "'%s%s': %d,", runs[i], runs[i + 1], i);
         buffer_format(&merges, "'%s %s'%s", runs[i], runs[i + 1], i > 0 ? "," : "");
     }
-    buffer file = {0};
+    buffer file = {};
     buffer_format(&file, BYTE_LEVEL ", 'model': {'vocab': {%s '?': %d}, 'merges': [%s]}",
                   vocab.data, LETTERS - 1, merges.data);
     assert_ok(open_json(file.data));
@@ -180,9 +173,8 @@ static void distant_bytes_can_decide_a_merge(void **state)
     buffer_free(&file);
 }
 
-static void merges_follow_rank_unless_ignored(void **state)
+static void merges_follow_rank_unless_ignored(void **)
 {
-    (void)state;
     assert_ok(open_json(BYTE_LEVEL "," ABC_MODEL));
     assert_tokens("abcab", 0, "0:0-1 4:1-3 3:3-5");
     assert_tokens("abc", 0, "0:0-1 4:1-3");
@@ -190,9 +182,8 @@ static void merges_follow_rank_unless_ignored(void **state)
     assert_tokens("abc", 0, "5:0-3");
 }
 
-static void missing_bytes_are_dropped_or_unknown(void **state)
+static void missing_bytes_are_dropped_or_unknown(void **)
 {
-    (void)state;
     assert_ok(open_json(BYTE_LEVEL "," ABC_MODEL));
     assert_tokens("xaxbx ", 0, "3:1-4 6:5-6");
     assert_ok(open_json(BYTE_LEVEL ", 'model': {" ABC ", 'merges': [], 'unk_token': '?'}"));
@@ -202,9 +193,8 @@ static void missing_bytes_are_dropped_or_unknown(void **state)
     assert_tokens("xya", 0, "7:0-2 0:2-3");
 }
 
-static void added_tokens_obey_their_flags(void **state)
+static void added_tokens_obey_their_flags(void **)
 {
-    (void)state;
     assert_ok(open_json(BYTE_LEVEL "," ABC_MODEL ", 'normalizer': {'type': 'NFC'},"
                                    "'added_tokens': [{'content': '<l>', 'lstrip': true},"
                                    "{'content': '<r>', 'rstrip': true, 'special': true},"
@@ -217,9 +207,8 @@ static void added_tokens_obey_their_flags(void **state)
     assert_int_equal(tokenizer_vocab_size(opened), 12);
 }
 
-static void the_post_processor_acts_only_when_asked(void **state)
+static void the_post_processor_acts_only_when_asked(void **)
 {
-    (void)state;
     assert_ok(open_json(ABC_MODEL
                         ", 'pre_tokenizer': {'type': 'ByteLevel', 'add_prefix_space': true},"
                         "'post_processor': {'type': 'TemplateProcessing', 'single': ["
@@ -229,10 +218,9 @@ static void the_post_processor_acts_only_when_asked(void **state)
     assert_tokens(" c", ENCODE_ADD_SPECIAL, "7:0-0 6:0-1 2:1-2 7:2-2");
 }
 
-static void special_tokens_come_from_configs_and_overrides(void **state)
+static void special_tokens_come_from_configs_and_overrides(void **)
 {
-    (void)state;
-    assert_ok(open_folder(TINY, NULL));
+    assert_ok(open_folder(TINY, nullptr));
     assert_int_equal(tokenizer_special_id(opened, SPECIAL_EOS), 2);
     assert_int_equal(tokenizer_special_id(opened, SPECIAL_BOS), TOKEN_NONE);
     assert_int_equal(tokenizer_find(opened, "<|im_start|>", 12), 1);
@@ -250,11 +238,11 @@ static void special_tokens_come_from_configs_and_overrides(void **state)
     write_json("named/tokenizer.json", BYTE_LEVEL "," ABC_MODEL);
     write_json("named/special_tokens_map.json", "'eos_token': {'content': 'abc'}");
     write_json("named/tokenizer_config.json", "'eos_token': 'a'");
-    assert_ok(open_folder(scratch_path("named"), NULL));
+    assert_ok(open_folder(scratch_path("named"), nullptr));
     assert_tokens("abcab", 0, "5:0-3 3:3-5");
     write_json("named/tokenizer_config.json",
                "'eos_token': '<e>', 'added_tokens_decoder': {'8': {'content': '<e>'}}");
-    assert_ok(open_folder(scratch_path("named"), NULL));
+    assert_ok(open_folder(scratch_path("named"), nullptr));
     assert_int_equal(tokenizer_special_id(opened, SPECIAL_EOS), 8);
 }
 
@@ -263,9 +251,8 @@ static void special_tokens_come_from_configs_and_overrides(void **state)
               "'behavior': 'Isolated', 'pattern': {'Regex': '" regex                        \
               "'}}, {'type': 'ByteLevel'}]}"
 
-static void bad_and_unsupported_files_are_refused(void **state)
+static void bad_and_unsupported_files_are_refused(void **)
 {
-    (void)state;
     static const char *const cases[][2] = {
         {"", "model.vocab must map"},
         {"'model': {'type': 'Unigram'}", "Unigram model is not supported"},
@@ -288,12 +275,11 @@ static void bad_and_unsupported_files_are_refused(void **state)
         assert_refused(open_json(cases[i][0]), cases[i][1]);
         assert_non_null(strstr(test_error.message, "tokenizer.json"));
     }
-    assert_refused(open_folder(scratch_path("absent"), NULL), "has no tokenizer.json");
+    assert_refused(open_folder(scratch_path("absent"), nullptr), "has no tokenizer.json");
 }
 
-static void bad_text_is_refused(void **state)
+static void bad_text_is_refused(void **)
 {
-    (void)state;
     token_list tokens;
     assert_ok(open_json(SPLIT("(a|aa)+[bc]")));
     assert_refused(token_encode(encoder, "ab\xed\xa0\x80", 5, 0, &tokens, &test_error), "byte 3");
@@ -302,9 +288,8 @@ static void bad_text_is_refused(void **state)
     assert_refused(token_encode(encoder, text, sizeof text, 0, &tokens, &test_error), "too costly");
 }
 
-static void unfinished_characters_are_held_back(void **state)
+static void unfinished_characters_are_held_back(void **)
 {
-    (void)state;
     const char *text = "aé日😀";
     const size_t complete[] = {0, 1, 1, 3, 3, 3, 6, 6, 6, 6, 10};
     for (size_t length = 0; length < COUNT_OF(complete); length++)
@@ -329,5 +314,5 @@ int main(void)
         cmocka_unit_test(bad_text_is_refused),
         cmocka_unit_test(unfinished_characters_are_held_back),
     };
-    return cmocka_run_group_tests(tests, NULL, close_tokenizer);
+    return cmocka_run_group_tests(tests, nullptr, close_tokenizer);
 }

@@ -62,8 +62,8 @@ static status encode(driver *self, const json_t *request, json_t **reply, error 
 static void answer_requests(driver *self)
 {
     json_t *request;
-    while ((request = json_loadf(stdin, JSON_DISABLE_EOF_CHECK | JSON_ALLOW_NUL, NULL))) {
-        json_t *reply = NULL;
+    while ((request = json_loadf(stdin, JSON_DISABLE_EOF_CHECK | JSON_ALLOW_NUL, nullptr))) {
+        json_t *reply = nullptr;
         error err;
         if ((self->encoder ? encode : render)(self, request, &reply, &err) != OK)
             reply = json_pack("{s:s}", "error", err.message);
@@ -76,10 +76,10 @@ static void answer_requests(driver *self)
 
 int main(int argc, char **argv)
 {
-    driver self = {0};
-    tokenizer *opened = NULL;
+    driver self = {};
+    tokenizer *opened = nullptr;
     error err;
-    status st = argc > 1 ? tokenizer_open(argv[1], NULL, &opened, &err)
+    status st = argc > 1 ? tokenizer_open(argv[1], nullptr, &opened, &err)
                          : chat_renderer_create(&self.renderer, &err);
     if (opened)
         st = token_encoder_create(opened, &self.encoder, &err);

@@ -33,7 +33,8 @@ static int answer_room(const answering *self)
 
 static status keep_text(answering *self, const buffer *text, const char **out, error *err)
 {
-    *out = text->failed ? NULL : arena_copy_text(&self->list->pool, buffer_text(text), text->size);
+    *out =
+        text->failed ? nullptr : arena_copy_text(&self->list->pool, buffer_text(text), text->size);
     return *out ? OK : error_memory(err, "keeping the answers");
 }
 
@@ -80,7 +81,7 @@ static status answer_all(answering *self, bool tuned, error *err)
                                             .context = &self->tokens};
         buffer_truncate(&self->tokens, 0);
         buffer_truncate(&self->text, 0);
-        TRY(generator_run(self->speaker, &request, &(generation_summary){0}, err));
+        TRY(generator_run(self->speaker, &request, &(generation_summary){}, err));
         self->text.failed |= self->tokens.failed;
         dataset_decode(self->task->data, (const int32_t *)(const void *)self->tokens.data,
                        (int)(self->tokens.size / sizeof(int32_t)), &self->text);
@@ -108,7 +109,7 @@ static status collect(answering *self, const peft_adapter *tuned, error *err)
 status answers_collect(job *task, const peft_adapter *tuned, answer_limits limits, answer_list *out,
                        error *err)
 {
-    *out = (answer_list){0};
+    *out = (answer_list){};
     answering self = {.task = task, .limits = limits, .list = out};
     const status st = collect(&self, tuned, err);
     if (st != OK)

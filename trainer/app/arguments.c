@@ -13,7 +13,7 @@ typedef struct {
 /* "--max_tokens=3" gives "max-tokens". */
 static option_name name_of(const char *word)
 {
-    option_name name = {{0}};
+    option_name name = {};
     word += strspn(word, "-");
     for (size_t i = 0; word[i] && word[i] != '=' && i + 1 < sizeof name.text; i++)
         name.text[i] = word[i] == '_' ? '-' : word[i];
@@ -25,7 +25,7 @@ static const option *find_option(const command_syntax *syntax, const char *word)
     for (size_t i = 0; i < syntax->option_count; i++)
         if (strcmp(syntax->options[i].name, name_of(word).text) == 0)
             return &syntax->options[i];
-    return NULL;
+    return nullptr;
 }
 
 static status refuse_option(const command_syntax *syntax, const char *word, error *err)
@@ -81,7 +81,7 @@ status arguments_parse(const command_syntax *syntax, int count, char **words, ar
     for (int i = 0; i < count; i++) {
         char *word = words[i];
         const bool named = strncmp(word, "--", 2) == 0;
-        const option *own = named ? find_option(syntax, word) : NULL;
+        const option *own = named ? find_option(syntax, word) : nullptr;
         if (own)
             TRY(read_option(own, count, words, &i, err));
         else if (named ? syntax->takes_config_keys : may_be_value)

@@ -5,7 +5,6 @@
 #include "base/error.h"
 
 #include <jansson.h>
-#include <stdbool.h>
 #include <stddef.h>
 
 /* Exactly one of the pointers is set. What it points to is left alone if the option is absent. */
@@ -19,7 +18,7 @@ typedef struct {
 } option;
 
 typedef struct {
-    const char *operand; /* "CONFIG" or "MODEL"; NULL where the command takes none */
+    const char *operand; /* "CONFIG" or "MODEL"; nullptr where the command takes none */
     bool operand_is_optional;
     bool takes_config_keys;
     const option *options;
@@ -36,7 +35,7 @@ typedef struct {
 status arguments_parse(const command_syntax *syntax, int count, char **words, arguments *out,
                        error *err);
 
-/* Prints a command's --json result, and releases it. NULL counts as a failed allocation. */
+/* Prints a command's --json result, and releases it. nullptr counts as a failed allocation. */
 status print_json_result(json_t *result, error *err);
 
 #endif

@@ -49,7 +49,7 @@ static status find_model(assistant *self, const assistant_options *options, cons
                          options->model);
     }
     if (!names_base)
-        return hub_model_open(options->model, NULL, &self->source, err);
+        return hub_model_open(options->model, nullptr, &self->source, err);
     if (!self->adapter.base_model)
         return error_set(err, ERR_INPUT,
                          "%s names no base model; give that as MODEL, and this as --adapter",
@@ -104,7 +104,7 @@ status assistant_open(const assistant_options *options, assistant **out, error *
     const status st = open_parts(self, options, err);
     if (st != OK) {
         assistant_close(self);
-        *out = NULL;
+        *out = nullptr;
     }
     return st;
 }
@@ -129,7 +129,7 @@ void assistant_close(assistant *self)
 
 bool assistant_has_template(const assistant *self)
 {
-    return self->chat.template != NULL;
+    return self->chat.template != nullptr;
 }
 
 status assistant_require_template(const assistant *self, error *err)
@@ -180,7 +180,8 @@ status assistant_load(assistant *self, int *context, error *err)
 {
     *context = MIN(*context, self->shape.context_limit);
     const bool adapted = self->adapter.module_count > 0;
-    const model_spec spec = {.weights = self->weights, .adapter = adapted ? &self->adapter : NULL};
+    const model_spec spec = {.weights = self->weights,
+                             .adapter = adapted ? &self->adapter : nullptr};
     backend *device;
     TRY(cpu_backend_open(&(cpu_options){CPU_SERVE, .threads = self->threads}, &device, err));
     TRY(generator_open(&spec, *context, device, &self->speaker, err));

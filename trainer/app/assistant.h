@@ -4,15 +4,13 @@
 
 #include "infer/generator.h"
 
-enum {
-    ASSISTANT_DEFAULT_CONTEXT = 8192
-};
+constexpr int ASSISTANT_DEFAULT_CONTEXT = 8192;
 
 typedef struct assistant assistant;
 
 typedef struct {
     const char *model;   /* a Hub id, a model's folder, or an adapter's, which names its base */
-    const char *adapter; /* may be NULL */
+    const char *adapter; /* may be nullptr */
     bool keep_weights;   /* as stored; otherwise they are NF4, unless the adapter's run kept them */
     int threads;         /* 0: the machine's */
 } assistant_options;
@@ -39,7 +37,7 @@ typedef struct {
     int max_tokens;
     sampling settings;
     random_stream *random;
-    /* Gets the answer as it grows, in whole characters, without control tokens. May be NULL. */
+    /* Gets the answer as it grows, in whole characters, without control tokens. May be nullptr. */
     void (*on_text)(void *context, const char *text, size_t length);
     void *context;
 } reply_request;

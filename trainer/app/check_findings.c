@@ -5,10 +5,8 @@
 #include "base/numbers.h"
 #include "text/utf8.h"
 
-enum {
-    EXAMPLE_BYTES = 4000,
-    BAR_WIDTH = 40,
-};
+constexpr int EXAMPLE_BYTES = 4000;
+constexpr int BAR_WIDTH = 40;
 
 static void print_histogram(const length_histogram *lengths)
 {
@@ -97,7 +95,7 @@ void check_findings_print(const check_findings *self)
     print_histogram(&self->lengths);
     putchar('\n');
     dataset_summarize(data, print_summary_line);
-    buffer line = {0};
+    buffer line = {};
     print_bad_rows(dataset_report(data), &line);
     print_duplicates(self, &line);
     printf("Steps:        %lld, at %lld an epoch, with a sequence_len of %d\n",

@@ -5,9 +5,7 @@
 #include "app/job.h"
 #include "datasets/report.h"
 
-enum {
-    HISTOGRAM_BINS = 12
-};
+constexpr int HISTOGRAM_BINS = 12;
 
 /* Bin i counts the examples of at least start + i * width tokens, and fewer than the next bin's. */
 typedef struct {
@@ -26,6 +24,6 @@ typedef struct {
 } check_findings;
 
 void check_findings_print(const check_findings *self);
-json_t *check_findings_to_json(const check_findings *self); /* NULL without memory */
+json_t *check_findings_to_json(const check_findings *self); /* nullptr without memory */
 
 #endif

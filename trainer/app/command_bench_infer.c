@@ -10,9 +10,7 @@
 
 #include <stdlib.h>
 
-enum {
-    TOKEN_LIMIT = 1 << 24
-};
+constexpr int TOKEN_LIMIT = 1 << 24;
 
 typedef struct {
     int prompt_tokens, new_tokens, threads, repeats;
@@ -41,7 +39,8 @@ static status read_model(infer_bench *self, const char *name, error *err)
 static status load(infer_bench *self, error *err)
 {
     job *task = self->task;
-    const model_spec spec = {task->weights, .adapter = self->with_adapter ? &task->adapter : NULL};
+    const model_spec spec = {task->weights,
+                             .adapter = self->with_adapter ? &task->adapter : nullptr};
     const double start = clock_seconds();
     backend *device;
     TRY(cpu_backend_open(&(cpu_options){CPU_SERVE, .threads = self->threads}, &device, err));
@@ -56,10 +55,8 @@ static status load(infer_bench *self, error *err)
     return generator_set_adapter(self->speaker, &task->adapter, err);
 }
 
-static void ignore_token(void *context, int32_t token)
+static void ignore_token([[maybe_unused]] void *context, [[maybe_unused]] int32_t token)
 {
-    (void)context;
-    (void)token;
 }
 
 /* Round 0 warms up. Each prompt starts with another token, so the cache saves no work. */
@@ -113,7 +110,7 @@ static status report(const infer_bench *self, error *err)
 static status measure(infer_bench *self, const char *name, error *err)
 {
     char key[] = "--device", value[] = "cpu", *overrides[] = {key, value};
-    TRY(job_open(NULL, &(arguments){NULL, COUNT_OF(overrides), overrides}, &self->task, err));
+    TRY(job_open(nullptr, &(arguments){nullptr, COUNT_OF(overrides), overrides}, &self->task, err));
     TRY(read_model(self, name, err));
     TRY(load(self, err));
     TRY(time_rounds(self, err));

@@ -7,9 +7,7 @@
 #include "train/gradcheck.h"
 #include "train/schedule.h"
 
-enum {
-    LAYERS = 3 /* the first and the last skip work, so there must be one between them */
-};
+constexpr int LAYERS = 3; /* the first and the last skip work, so there must be one between them */
 
 typedef struct {
     arguments given;
@@ -42,7 +40,7 @@ static status open_model(job *task, const char *name, sample_model sample, error
     TRY(adapter_randomize(&task->adapter, 1, err));
     TRY(job_invent_data(task, err));
     TRY(job_open_weights(task, WEIGHTS_RANDOM, err));
-    TRY(job_plan(task, false, NULL, err));
+    TRY(job_plan(task, false, nullptr, err));
     TRY(job_load(task, err));
     return model_write_adapter(task->net, STATE_VALUES, &task->adapter, 0, err);
 }
@@ -72,18 +70,18 @@ static status measure(op_bench *self, job *task, sample_model sample, error *err
     stepper steps = {.net = task->net, .source = dataset_batches(task->data, SET_TRAIN)};
     const update_rule rule = schedule_update_rule(&task->config, 0, 0);
     TRY(steps.source->reserve(steps.source, task->plan.plan.pass_rows, err));
-    TRY(step_train(&steps, 0, &rule, false, &(step_outcome){0}, err));
+    TRY(step_train(&steps, 0, &rule, false, &(step_outcome){}, err));
 
     json_t *profile;
     const int repeats = task->choice.is_gpu ? 10 : task->choice.kind == DEVICE_CPU ? 3 : 1;
     TRY(op_profile_measure(task->net, task->config.data.sequence_len, repeats, &profile, err));
-    buffer kernels = {0};
+    buffer kernels = {};
     if (task->choice.kind == DEVICE_VULKAN)
         vulkan_describe_kernels(task->device, &kernels);
     name = name ? name : sample_model_name(sample);
     if (!self->as_json) {
         printf("\n%s, %d layers\n", name, task->shape.layer_count);
-        op_profile_print(profile, self->has_peaks ? &self->peaks : NULL);
+        op_profile_print(profile, self->has_peaks ? &self->peaks : nullptr);
         fputs(buffer_text(&kernels), stdout);
     }
     json_array_append_new(self->models, json_pack("{ss si so ss}", "model", name, "layers",
@@ -99,7 +97,7 @@ static status measure_all(op_bench *self, error *err)
     bool more = true;
     for (sample_model sample = SAMPLE_QWEN3_0_6B; more && sample <= SAMPLE_QWEN3_8B; sample++) {
         job *task;
-        status st = job_open(NULL, &self->given, &task, err);
+        status st = job_open(nullptr, &self->given, &task, err);
         if (st == OK) {
             more = task->choice.is_gpu && !self->given.operand;
             st = measure(self, task, task->choice.is_gpu ? sample : SAMPLE_SMOLLM2_135M, err);
@@ -112,7 +110,7 @@ static status measure_all(op_bench *self, error *err)
 
 status command_bench_ops(int count, char **words, error *err)
 {
-    op_bench self = {0};
+    op_bench self = {};
     const command_syntax syntax = {"MODEL", true, true, &(option){"json", .flag = &self.as_json},
                                    1};
     TRY(arguments_parse(&syntax, count, words, &self.given, err));

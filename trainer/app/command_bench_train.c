@@ -12,10 +12,8 @@
 
 #include <math.h>
 
-enum {
-    DEFAULT_LENGTH = 512,
-    DEFAULT_STEPS = 3
-};
+constexpr int DEFAULT_LENGTH = 512;
+constexpr int DEFAULT_STEPS = 3;
 
 typedef struct {
     job *task;
@@ -44,7 +42,7 @@ static status plan(train_bench *self, const char *name, error *err)
     }
     const bool real = !self->plan_only && *task->source.folder.text;
     TRY(job_open_weights(task, real ? WEIGHTS_REAL : WEIGHTS_RANDOM, err));
-    TRY(job_plan(task, self->plan_only, NULL, err));
+    TRY(job_plan(task, self->plan_only, nullptr, err));
 
     json_t *counts;
     TRY(step_counts_measure(task, &counts, err));
@@ -62,7 +60,7 @@ static status plan(train_bench *self, const char *name, error *err)
 static vulkan_counters read_counters(const job *task)
 {
     return task->choice.kind == DEVICE_VULKAN ? vulkan_read_counters(task->device)
-                                              : (vulkan_counters){0};
+                                              : (vulkan_counters){};
 }
 
 /* Vulkan warms up for two steps: B starts as zeros, so only the second finds every f16 scale.
@@ -143,7 +141,7 @@ static status measure(train_bench *self, error *err)
 
 static void print_result(const train_bench *self)
 {
-    buffer plan = {0};
+    buffer plan = {};
     planner_describe(&self->task->plan, &plan);
     printf("Device:       %s\nMemory:       %s\n", self->task->device->description,
            buffer_text(&plan));
@@ -159,13 +157,13 @@ static void print_result(const train_bench *self)
            format_bytes(system_peak_resident_bytes()).text);
     if (self->profile) {
         putchar('\n');
-        op_profile_print(json_object_get(self->result, "profile"), NULL);
+        op_profile_print(json_object_get(self->result, "profile"), nullptr);
     }
 }
 
 status command_bench_train(int count, char **words, error *err)
 {
-    train_bench self = {0};
+    train_bench self = {};
     const option options[] = {{"json", .flag = &self.as_json},
                               {"plan-only", .flag = &self.plan_only},
                               {"profile", .flag = &self.profile}};
@@ -174,7 +172,7 @@ status command_bench_train(int count, char **words, error *err)
     TRY(arguments_parse(&syntax, count, words, &given, err));
     if (self.plan_only && self.profile)
         return error_set(err, ERR_USAGE, "--profile runs the model, which --plan-only does not");
-    status st = job_open(NULL, &given, &self.task, err);
+    status st = job_open(nullptr, &given, &self.task, err);
     if (st == OK)
         st = plan(&self, given.operand, err);
     if (st == OK && !self.plan_only)

@@ -9,9 +9,7 @@
 #include <unistd.h>
 
 /* Of a longer prompt or answer, the example shows the start and the end. */
-enum {
-    SHOWN_RUN_TOKENS = 200
-};
+constexpr int SHOWN_RUN_TOKENS = 200;
 
 static void write_tokens(FILE *stream, const char *start, const int32_t *tokens, int count)
 {
@@ -74,7 +72,7 @@ static status examine_data(job *task, check_findings *out, error *err)
 static status plan_run(job *task, check_findings *out, error *err)
 {
     TRY(job_open_weights(task, WEIGHTS_RANDOM, err));
-    TRY(job_plan(task, true, NULL, err));
+    TRY(job_plan(task, true, nullptr, err));
     out->planned = true;
     out->seconds = speeds_estimate(task);
     return OK;
@@ -106,13 +104,13 @@ static status check(job *task, const char *dump, bool as_json, check_findings *f
 
 status command_check(int count, char **words, error *err)
 {
-    const char *dump = NULL;
+    const char *dump = nullptr;
     bool as_json = false;
     const option options[] = {{"dump", .text = &dump}, {"json", .flag = &as_json}};
     const command_syntax syntax = {"CONFIG", false, true, options, COUNT_OF(options)};
     arguments given;
     TRY(arguments_parse(&syntax, count, words, &given, err));
-    job *task = NULL;
+    job *task = nullptr;
     status st = job_open(given.operand, &given, &task, err);
     check_findings findings = {.task = task};
     if (st == OK)

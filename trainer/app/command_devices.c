@@ -45,7 +45,7 @@ status command_devices(int count, char **words, error *err)
     bool as_json = false;
     const command_syntax syntax = {.options = &(option){"json", .flag = &as_json},
                                    .option_count = 1};
-    TRY(arguments_parse(&syntax, count, words, &(arguments){0}, err));
+    TRY(arguments_parse(&syntax, count, words, &(arguments){}, err));
 
     vulkan_device_info devices[VULKAN_DEVICE_LIMIT];
     json_t *list = json_array();

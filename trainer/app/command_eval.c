@@ -85,7 +85,7 @@ static status open_tuned_model(evaluation *self, error *err)
     job *task = self->task;
     TRY(find_adapter(self, err));
     log_note("Scoring the adapter in %s", self->folder);
-    task->config.lora_model_dir = NULL;
+    task->config.lora_model_dir = nullptr;
     TRY(job_read_model(task, err));
     peft_free(&task->adapter);
     TRY(peft_read(self->folder, &task->adapter, err));
@@ -110,7 +110,7 @@ static status measure_losses(evaluation *self, error *err)
     batch_source *source = dataset_batches(task->data, SET_VALIDATION);
     report_score *loss = &self->measures[MEASURE_LOSS];
     task->spec.moments = false;
-    TRY(job_plan(task, false, NULL, err));
+    TRY(job_plan(task, false, nullptr, err));
     TRY(job_load(task, err));
     TRY(source->reserve(source, task->plan.plan.pass_rows, err));
     /* Until it is written the adapter is zero, which leaves the base model. */

@@ -10,9 +10,7 @@
 #include <limits.h>
 #include <stdlib.h>
 
-enum {
-    CONTEXT_LIMIT = 1 << 24
-};
+constexpr int CONTEXT_LIMIT = 1 << 24;
 
 typedef struct {
     assistant_options model;
@@ -24,9 +22,8 @@ typedef struct {
     assistant *helper;
 } conversation;
 
-static void print_text(void *unused, const char *text, size_t length)
+static void print_text(void *, const char *text, size_t length)
 {
-    (void)unused;
     terminal_print(text, length);
     fflush(stdout);
 }
@@ -36,7 +33,7 @@ static status parse(conversation *self, bool chats, int count, char **words, err
     sampling *settings = &self->reply.settings;
     double seed = -1;
     *self = (conversation){.context = ASSISTANT_DEFAULT_CONTEXT,
-                           .reply = {512, {.temperature = -1}, &self->random, print_text, NULL}};
+                           .reply = {512, {.temperature = -1}, &self->random, print_text, nullptr}};
     /* `chat` has all but the first two, and `generate` all but the last. */
     const option options[] = {
         {"prompt", .text = &self->prompt},
@@ -135,7 +132,7 @@ static status take_turn(conversation *self, char *line, error *err)
     TRY(assistant_add_message(self->helper, "user", line, err));
     TRY(fit_conversation(self, err));
     const char *text;
-    TRY(reply(self, &text, &(generation_summary){0}, err));
+    TRY(reply(self, &text, &(generation_summary){}, err));
     return assistant_add_message(self->helper, "assistant", text, err);
 }
 
@@ -146,7 +143,7 @@ static status chat(conversation *self, error *err)
     const bool interactive = stream_is_terminal(stdin);
     if (interactive)
         log_note("Each line is a message. Ctrl-D ends the chat.");
-    char *line = NULL;
+    char *line = nullptr;
     size_t capacity = 0;
     status st = OK;
     while (st == OK) {

@@ -8,9 +8,7 @@
 #include "reference/reference_backend.h"
 #include "train/gradcheck.h"
 
-enum {
-    CHECKED_TOKENS = 64 /* of a user's example: the reference is slow */
-};
+constexpr int CHECKED_TOKENS = 64; /* of a user's example: the reference is slow */
 
 typedef struct {
     job *task;
@@ -103,7 +101,7 @@ static status check_differences(checker *self, job *tiny, error *err)
 static void check_backend(checker *self, const device_choice *choice)
 {
     backend *device;
-    gradient_result got = {0};
+    gradient_result got = {};
     error err;
     char subject[sizeof device->description];
     status st = device_open(choice, false, &device, &err);
@@ -177,7 +175,7 @@ static void check_backends(checker *self)
 static status run(checker *self, error *err)
 {
     job *tiny;
-    status st = job_open(NULL, &(arguments){0}, &tiny, err);
+    status st = job_open(nullptr, &(arguments){}, &tiny, err);
     if (st == OK)
         st = check_differences(self, tiny, err);
     job_close(tiny);
@@ -208,10 +206,10 @@ status command_gradcheck(int count, char **words, error *err)
     const command_syntax syntax = {"CONFIG", .operand_is_optional = true,
                                    .takes_config_keys = true};
     TRY(arguments_parse(&syntax, count, words, &given, err));
-    checker self = {0};
+    checker self = {};
     status st = job_open(given.operand, &given, &self.task, err);
     if (st == OK) {
-        self.users_model = self.task->config.base_model != NULL;
+        self.users_model = self.task->config.base_model != nullptr;
         st = run(&self, err);
     }
     peft_free(&self.want.gradient);

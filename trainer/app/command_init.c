@@ -49,7 +49,7 @@ static status deliver(const buffer *text, const char *path, error *err)
 
 status command_init(int count, char **words, error *err)
 {
-    const char *base_model = "", *data = "", *path = NULL;
+    const char *base_model = "", *data = "", *path = nullptr;
     const option options[] = {
         {"model", .text = &base_model}, {"data", .text = &data}, {"out", .text = &path}};
     const command_syntax syntax = {
@@ -60,12 +60,12 @@ status command_init(int count, char **words, error *err)
         return error_set(err, ERR_INPUT, "%s is already there; remove it, or choose another name",
                          path);
 
-    arena pool = {0};
-    job *work = NULL;
-    buffer text = {0};
+    arena pool = {};
+    job *work = nullptr;
+    buffer text = {};
     status st = add_as_keys(base_model, data, &pool, &given, err);
     if (st == OK)
-        st = job_open(NULL, &given, &work, err);
+        st = job_open(nullptr, &given, &work, err);
     if (st == OK)
         st = compose(work, &text, err);
     if (st == OK)

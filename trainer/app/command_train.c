@@ -4,10 +4,8 @@
 #include "app/training_run.h"
 #include "base/log.h"
 
-enum {
-    SHOWN_ANSWER_TOKENS = 128,
-    SHOWN_BYTES = 600
-};
+constexpr int SHOWN_ANSWER_TOKENS = 128;
+constexpr int SHOWN_BYTES = 600;
 
 static void print_labelled(const char *label, const char *text)
 {

@@ -19,7 +19,7 @@ static const char *find_instruction_set(const char *name)
     for (int i = cpu_instruction_sets(sets); i-- > 0;)
         if (same(sets[i], name))
             return sets[i];
-    return NULL;
+    return nullptr;
 }
 
 static status refuse_tier(const char *tier, const char *device, error *err)
@@ -39,7 +39,7 @@ static status choose_host(const train_config *config, device_kind kind, device_c
                          "precision: bf16 is for a GPU's matrix units; use precision: mixed");
     if (same(config->kernel_tier, "auto"))
         return OK;
-    out->instruction_set = kind == DEVICE_CPU ? find_instruction_set(config->kernel_tier) : NULL;
+    out->instruction_set = kind == DEVICE_CPU ? find_instruction_set(config->kernel_tier) : nullptr;
     return out->instruction_set
                ? OK
                : refuse_tier(config->kernel_tier, kind == DEVICE_CPU ? "the CPU" : "the reference",
@@ -75,7 +75,7 @@ static long vulkan_index(const char *name)
     if (strncasecmp(name, prefix, strlen(prefix)) != 0)
         return same(name, "vulkan") ? 0 : -1;
     const char *digits = name + strlen(prefix);
-    return *digits && !digits[strspn(digits, "0123456789")] ? strtol(digits, NULL, 10) : -1;
+    return *digits && !digits[strspn(digits, "0123456789")] ? strtol(digits, nullptr, 10) : -1;
 }
 
 int device_threads(const train_config *config)

@@ -16,7 +16,7 @@ typedef struct {
     config_precision precision;
     size_t memory; /* plan as for a discrete card of this size; 0: as the device is */
     int threads;
-    const char *instruction_set; /* on the CPU; NULL for the best */
+    const char *instruction_set; /* on the CPU; nullptr for the best */
     int index;                   /* into vulkan_list_devices */
     vulkan_tier tier;
     bool is_gpu; /* real hardware, not a software driver */

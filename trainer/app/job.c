@@ -7,16 +7,14 @@
 
 #include <stdlib.h>
 
-enum {
-    INVENTED_TOKEN_LIMIT = 1 << 26
-};
+constexpr int INVENTED_TOKEN_LIMIT = 1 << 26;
 
 status job_open(const char *path, const arguments *given, job **out, error *err)
 {
     job *self = *out = calloc(1, sizeof *self);
     if (!self)
         return error_memory(err, "reading the config");
-    self->started = time(NULL);
+    self->started = time(nullptr);
     TRY(config_load(path, given->override_count, given->overrides, &self->config, err));
     return device_choose(&self->config, &self->choice, err);
 }
@@ -27,8 +25,8 @@ void job_unload(job *self)
         model_close(self->net);
     else
         backend_close(self->device);
-    self->net = NULL;
-    self->device = NULL;
+    self->net = nullptr;
+    self->device = nullptr;
 }
 
 void job_close(job *self)
@@ -100,7 +98,7 @@ status job_invent_data(job *self, error *err)
                          "a step of %zu examples of %zu tokens is beyond the limit of %d tokens; "
                          "lower gradient_accumulation_steps",
                          count, length, INVENTED_TOKEN_LIMIT);
-    arena pool = {0};
+    arena pool = {};
     token_example *examples = arena_alloc(&pool, count, sizeof *examples);
     int32_t *tokens = arena_alloc(&pool, count * length, sizeof *tokens);
     status st = examples && tokens ? OK : error_memory(err, "making random examples");
@@ -124,7 +122,7 @@ status job_open_weights(job *self, weights_choice choice, error *err)
         TRY(hub_model_fetch_weights(&self->source, err));
     }
     const store_options options = {.folder =
-                                       choice == WEIGHTS_REAL ? self->source.folder.text : NULL,
+                                       choice == WEIGHTS_REAL ? self->source.folder.text : nullptr,
                                    .quantize = self->config.adapter == CONFIG_QLORA,
                                    .threads = self->choice.threads};
     TRY(weight_store_open(&self->shape, &options, &self->weights, err));
@@ -160,13 +158,13 @@ status job_plan(job *self, bool plan_only, const pass_plan *preferred, error *er
 
 status job_load(job *self, error *err)
 {
-    buffer plan = {0};
+    buffer plan = {};
     planner_describe(&self->plan, &plan);
     log_note("Device: %s", self->device->description);
     log_note("Memory: %s", buffer_text(&plan));
     buffer_free(&plan);
     const status st = model_open(&self->spec, &self->plan.plan, self->device, &self->net, err);
     if (st != OK)
-        self->device = NULL;
+        self->device = nullptr;
     return st;
 }

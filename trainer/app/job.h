@@ -25,7 +25,7 @@ typedef struct {
     model *net;
 } job;
 
-/* Loads the config at `path` (NULL: the defaults) with the overrides, and chooses the device.
+/* Loads the config at `path` (nullptr: the defaults) with the overrides, and chooses the device.
  * Close the job whatever the status of this or any later stage. */
 status job_open(const char *path, const arguments *given, job **out, error *err);
 void job_close(job *self);
@@ -46,8 +46,8 @@ typedef enum {
 
 status job_open_weights(job *self, weights_choice choice, error *err);
 
-/* Opens the device and plans memory for the data. `preferred`, if not NULL, is kept where it fits.
- * With `plan_only` the job cannot be loaded. */
+/* Opens the device and plans memory for the data. `preferred`, if not nullptr, is kept where it
+ * fits. With `plan_only` the job cannot be loaded. */
 status job_plan(job *self, bool plan_only, const pass_plan *preferred, error *err);
 
 /* Says which device and plan were chosen, and puts the frozen weights on the device. */

@@ -88,7 +88,7 @@ status op_profile_measure(model *net, int example_rows, int repeats, json_t **ou
             if (op_rows(&g->code.ops[i]) > 0)
                 count = add_op(groups, count, &g->code, &g->code.ops[i], example_rows,
                                seconds[i] / repeats);
-    *out = st == OK ? list_groups(groups, count) : NULL;
+    *out = st == OK ? list_groups(groups, count) : nullptr;
     free(seconds);
     free(groups);
     return st;

@@ -2,7 +2,6 @@
 
 #include <ctype.h>
 #include <jansson.h>
-#include <stdbool.h>
 #include <string.h>
 
 typedef struct {
@@ -25,8 +24,8 @@ static text_part judged_part(const char *text)
 
 static bool is_json(text_part text)
 {
-    json_t *value = json_loadb(text.start, text.length, JSON_DECODE_INT_AS_REAL, NULL);
-    const bool valid = value != NULL;
+    json_t *value = json_loadb(text.start, text.length, JSON_DECODE_INT_AS_REAL, nullptr);
+    const bool valid = value != nullptr;
     json_decref(value);
     return valid;
 }
@@ -38,10 +37,10 @@ static json_t *find_tool_calls(text_part text)
     const size_t flags = JSON_DISABLE_EOF_CHECK | JSON_DECODE_INT_AS_REAL;
     json_t *calls = json_array();
     for (size_t at = 0; at < text.length; at++) {
-        json_error_t parsed = {0};
+        json_error_t parsed = {};
         json_t *object = text.start[at] == '{'
                              ? json_loadb(text.start + at, text.length - at, flags, &parsed)
-                             : NULL;
+                             : nullptr;
         json_t *name = json_object_get(object, "name"),
                *given = json_object_get(object, "arguments");
         given = given ? given : json_object_get(object, "parameters");

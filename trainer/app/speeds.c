@@ -6,9 +6,7 @@
 
 #define SPEEDS_FILE "speeds.json"
 
-enum {
-    SAMPLED_STEPS = 32
-};
+constexpr int SAMPLED_STEPS = 32;
 
 /* Below this many multiply-adds a step, time goes to overheads and says little about a device. */
 static const double LEAST_TELLING_WORK = 1e9;
@@ -42,7 +40,7 @@ static double step_work(job *self)
         return 0;
     double work = 0;
     for (int64_t step = 0; step < steps; step++) {
-        if (source->begin_step(source, step, &(step_summary){0}, &ignored) != OK)
+        if (source->begin_step(source, step, &(step_summary){}, &ignored) != OK)
             return 0;
         for (const token_forest *pass; (pass = source->next_pass(source));)
             work += pass_work(&self->shape, pass);
@@ -56,7 +54,7 @@ static json_t *read_speeds(file_path *path)
     json_t *speeds;
     error ignored;
     if (cache_path(SPEEDS_FILE, path, &ignored) != OK)
-        return NULL;
+        return nullptr;
     return json_read_object(path->text, &speeds, &ignored) == OK ? speeds : json_object();
 }
 
@@ -64,10 +62,10 @@ void speeds_record(job *self, double seconds_per_step)
 {
     const double work = step_work(self);
     file_path path;
-    json_t *speeds = work >= LEAST_TELLING_WORK ? read_speeds(&path) : NULL;
+    json_t *speeds = work >= LEAST_TELLING_WORK ? read_speeds(&path) : nullptr;
     if (json_object_set_new(speeds, self->device->description,
                             json_real(work / seconds_per_step)) == 0)
-        json_write_file(path.text, speeds, &(error){0});
+        json_write_file(path.text, speeds, &(error){});
     json_decref(speeds);
 }
 

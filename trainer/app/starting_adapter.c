@@ -36,7 +36,7 @@ static bool targets_agree(const train_config *config, const architecture *shape,
                           const peft_adapter *adapter)
 {
     peft_adapter named;
-    bool agree = describe_from_config(config, shape, &named, &(error){0}) == OK &&
+    bool agree = describe_from_config(config, shape, &named, &(error){}) == OK &&
                  named.module_count == adapter->module_count;
     for (size_t i = 0; agree && i < named.module_count; i++)
         agree = peft_find(adapter, named.modules[i].path);

@@ -3,9 +3,7 @@
 #include "base/numbers.h"
 #include "ops/cost.h"
 
-enum {
-    PRINTED_OPS = 5
-};
+constexpr int PRINTED_OPS = 5;
 
 static status count_ops(job *task, const graph *g, op_range ops, vulkan_counters *total, error *err)
 {
@@ -34,7 +32,7 @@ static status count_step(job *task, graph *g, vulkan_counters *total, int *passe
 {
     batch_source *source = dataset_batches(task->data, SET_TRAIN);
     TRY(source->reserve(source, g->plan.pass_rows, err));
-    TRY(source->begin_step(source, 0, &(step_summary){0}, err));
+    TRY(source->begin_step(source, 0, &(step_summary){}, err));
     TRY(count_ops(task, g, g->clear_totals, total, err));
     TRY(count_ops(task, g, g->clear_gradient, total, err));
     for (const token_forest *pass; (pass = source->next_pass(source)); ++*passes) {
@@ -64,7 +62,7 @@ static json_t *list_by_bytes(vulkan_counters *total)
 status step_counts_measure(job *task, json_t **out, error *err)
 {
     graph *g;
-    vulkan_counters total = {0};
+    vulkan_counters total = {};
     int passes = 0;
     TRY(graph_build(&task->spec, &task->plan.plan, task->device, &g, err));
     const status st = count_step(task, g, &total, &passes, err);

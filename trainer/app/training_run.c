@@ -56,7 +56,7 @@ static status train(training_run *self, error *err)
     const bool resumed = self->folder.start == RUN_RESUMED;
     const int64_t first_step = resumed ? self->folder.resumed.progress.step : 0;
     const size_t parameters = adapter_parameter_count(&task->adapter);
-    TRY(job_plan(task, false, resumed ? &self->folder.resumed.plan : NULL, err));
+    TRY(job_plan(task, false, resumed ? &self->folder.resumed.plan : nullptr, err));
     TRY(job_load(task, err));
     TRY(run_folder_begin(&self->folder, &task->config, &self->record, parameters, err));
 
@@ -98,7 +98,7 @@ status training_run_complete(const char *config_path, const arguments *given, tr
     /* A finished run lacks its report only if it was killed just before that. */
     if (out->folder.start == RUN_FINISHED && folder_has_file(out->folder.path, REPORT_FILE))
         return OK;
-    return training_run_report(out, &(answer_list){0}, err);
+    return training_run_report(out, &(answer_list){}, err);
 }
 
 void training_run_close(training_run *self)

@@ -7,7 +7,7 @@
 #include <limits.h>
 #include <string.h>
 
-_Static_assert(sizeof(vulkora_error) == sizeof(error), "a message must fit");
+static_assert(sizeof(vulkora_error) == sizeof(error), "a message must fit");
 
 static bool succeeded(status st, const error *err, vulkora_error *out)
 {
@@ -36,7 +36,7 @@ bool vulkora_train(const char *config, const char *const *overrides, vulkora_err
 vulkora_model *vulkora_open(const char *name, const vulkora_model_options *options,
                             vulkora_error *failure)
 {
-    const vulkora_model_options given = options ? *options : (vulkora_model_options){0};
+    const vulkora_model_options given = options ? *options : (vulkora_model_options){};
     int context = given.context > 0 ? given.context : ASSISTANT_DEFAULT_CONTEXT;
     assistant *helper;
     error err;
@@ -47,7 +47,7 @@ vulkora_model *vulkora_open(const char *name, const vulkora_model_options *optio
     if (succeeded(st, &err, failure))
         return (vulkora_model *)helper;
     assistant_close(helper);
-    return NULL;
+    return nullptr;
 }
 
 void vulkora_close(vulkora_model *handle)
@@ -78,11 +78,11 @@ const char *vulkora_generate(vulkora_model *handle, const vulkora_request *reque
                                  &(random_stream){.seed = request->seed},
                                  request->on_text,
                                  request->context};
-    const char *text = NULL;
+    const char *text = nullptr;
     error err;
     json_array_clear(assistant_messages(helper));
     status st = read_prompt(helper, request, &err);
     if (st == OK)
-        st = assistant_reply(helper, &reply, &text, &(generation_summary){0}, &err);
-    return succeeded(st, &err, failure) ? text : NULL;
+        st = assistant_reply(helper, &reply, &text, &(generation_summary){}, &err);
+    return succeeded(st, &err, failure) ? text : nullptr;
 }

@@ -2,14 +2,11 @@
 
 #include "base/numbers.h"
 
-#include <stdalign.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 
-enum {
-    BLOCK_BYTES = 64 * 1024
-};
+constexpr int BLOCK_BYTES = 64 * 1024;
 
 struct arena_block {
     arena_block *older;
@@ -20,14 +17,14 @@ struct arena_block {
 void *arena_alloc(arena *pool, size_t count, size_t size)
 {
     if (size != 0 && count > SIZE_MAX / 2 / size)
-        return NULL;
+        return nullptr;
     const size_t bytes = ROUND_UP(count * size, alignof(max_align_t));
     arena_block *block = pool->newest;
     if (!block || block->capacity - block->used < bytes) {
         const size_t capacity = MAX(bytes, (size_t)BLOCK_BYTES);
         block = calloc(1, sizeof *block + capacity);
         if (!block)
-            return NULL;
+            return nullptr;
         block->older = pool->newest;
         block->capacity = capacity;
         pool->newest = block;
@@ -48,9 +45,9 @@ char *arena_format(arena *pool, const char *format, ...)
 {
     va_list args;
     va_start(args, format);
-    const int length = vsnprintf(NULL, 0, format, args);
+    const int length = vsnprintf(nullptr, 0, format, args);
     va_end(args);
-    char *text = length < 0 ? NULL : arena_alloc(pool, (size_t)length + 1, 1);
+    char *text = length < 0 ? nullptr : arena_alloc(pool, (size_t)length + 1, 1);
     if (text) {
         va_start(args, format);
         vsnprintf(text, (size_t)length + 1, format, args);
@@ -75,12 +72,12 @@ void arena_reset(arena *pool)
         return;
     free_blocks(kept->older);
     memset(kept->bytes, 0, kept->used);
-    kept->older = NULL;
+    kept->older = nullptr;
     kept->used = 0;
 }
 
 void arena_free(arena *pool)
 {
     free_blocks(pool->newest);
-    pool->newest = NULL;
+    pool->newest = nullptr;
 }

@@ -12,11 +12,13 @@ typedef struct {
     arena_block *newest;
 } arena;
 
-/* `count` zeroed items of `size` bytes, aligned for any type. These return NULL when memory runs
+/* `count` zeroed items of `size` bytes, aligned for any type. These return nullptr when memory runs
  * out. */
 void *arena_alloc(arena *pool, size_t count, size_t size);
 char *arena_copy_text(arena *pool, const char *text, size_t length); /* adds a terminator */
-char *arena_format(arena *pool, const char *format, ...) PRINTF_LIKE(2);
+
+[[gnu::format(printf, 2, 3)]]
+char *arena_format(arena *pool, const char *format, ...);
 
 /* Ends every allocation, but keeps the newest block for reuse. */
 void arena_reset(arena *pool);

@@ -10,7 +10,7 @@ void *buffer_grow(buffer *self, size_t size)
 {
     if (self->failed || size > SIZE_MAX / 4 - self->size) {
         self->failed = true;
-        return NULL;
+        return nullptr;
     }
     const size_t needed = self->size + size + 1;
     if (!self->data || needed > self->capacity) {
@@ -18,7 +18,7 @@ void *buffer_grow(buffer *self, size_t size)
         char *data = realloc(self->data, capacity);
         if (!data) {
             self->failed = true;
-            return NULL;
+            return nullptr;
         }
         self->data = data;
         self->capacity = capacity;
@@ -44,7 +44,7 @@ void buffer_format(buffer *self, const char *format, ...)
 {
     va_list args;
     va_start(args, format);
-    const int length = vsnprintf(NULL, 0, format, args);
+    const int length = vsnprintf(nullptr, 0, format, args);
     va_end(args);
     char *place = buffer_grow(self, length < 0 ? SIZE_MAX : (size_t)length);
     if (place) {
@@ -70,5 +70,5 @@ const char *buffer_text(const buffer *self)
 void buffer_free(buffer *self)
 {
     free(self->data);
-    *self = (buffer){0};
+    *self = (buffer){};
 }

@@ -2,12 +2,6 @@
 #ifndef VULKORA_BASE_ERROR_H
 #define VULKORA_BASE_ERROR_H
 
-#if defined(__GNUC__)
-#define PRINTF_LIKE(format_index) __attribute__((format(printf, format_index, format_index + 1)))
-#else
-#define PRINTF_LIKE(format_index)
-#endif
-
 typedef enum {
     OK = 0,
     ERR_USAGE,       /* the command line is wrong */
@@ -25,8 +19,11 @@ typedef struct {
     char message[1024];
 } error;
 
-void error_write(error *err, const char *format, ...) PRINTF_LIKE(2);
-void error_prepend(error *err, const char *format, ...) PRINTF_LIKE(2);
+[[gnu::format(printf, 2, 3)]]
+void error_write(error *err, const char *format, ...);
+
+[[gnu::format(printf, 2, 3)]]
+void error_prepend(error *err, const char *format, ...);
 
 /* Sets the message and yields `code`. A macro, so that analysers see the value. */
 #define error_set(err, code, ...) (error_write(err, __VA_ARGS__), (code))

@@ -48,7 +48,7 @@ bool path_is_file(const char *path)
 bool folder_has_file(const char *folder, const char *name)
 {
     file_path path;
-    return path_format(&path, &(error){0}, "%s/%s", folder, name) == OK && path_is_file(path.text);
+    return path_format(&path, &(error){}, "%s/%s", folder, name) == OK && path_is_file(path.text);
 }
 
 bool path_is_folder(const char *path)
@@ -98,11 +98,11 @@ status folder_list(const char *path, arena *pool, char ***names, size_t *count, 
     if (found < 0)
         return io_error(err, "list", path);
     char **list = arena_alloc(pool, (size_t)found, sizeof *list);
-    bool complete = list != NULL;
+    bool complete = list != nullptr;
     for (int i = 0; i < found; i++) {
         if (complete) {
             list[i] = arena_format(pool, "%s", entries[i]->d_name);
-            complete = list[i] != NULL;
+            complete = list[i] != nullptr;
         }
         free(entries[i]);
     }
@@ -118,7 +118,7 @@ status path_remove(const char *path, error *err)
     if (lstat(path, &info) != 0)
         return errno == ENOENT ? OK : io_error(err, "remove", path);
     if (S_ISDIR(info.st_mode)) {
-        arena pool = {0};
+        arena pool = {};
         char **names;
         size_t count = 0;
         status st = folder_list(path, &pool, &names, &count, err);
@@ -195,7 +195,7 @@ void folder_unlock(folder_lock *lock)
 
 status file_map(const char *path, mapped_file *out, error *err)
 {
-    *out = (mapped_file){0};
+    *out = (mapped_file){};
     const int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     if (descriptor < 0)
         return io_error(err, "open", path);
@@ -206,7 +206,7 @@ status file_map(const char *path, mapped_file *out, error *err)
     } else if (info.st_size == 0) {
         out->data = (const unsigned char *)"";
     } else {
-        void *data = mmap(NULL, (size_t)info.st_size, PROT_READ, MAP_PRIVATE, descriptor, 0);
+        void *data = mmap(nullptr, (size_t)info.st_size, PROT_READ, MAP_PRIVATE, descriptor, 0);
         if (data == MAP_FAILED)
             st = io_error(err, "map", path);
         else
@@ -228,7 +228,7 @@ void file_unmap(mapped_file *file)
 {
     if (file->size > 0)
         munmap((void *)file->data, file->size);
-    *file = (mapped_file){0};
+    *file = (mapped_file){};
 }
 
 status file_read_text(const char *path, size_t limit, buffer *out, error *err)
@@ -251,7 +251,7 @@ status file_read_text(const char *path, size_t limit, buffer *out, error *err)
 
 status file_create(const char *path, file_writer *out, error *err)
 {
-    out->stream = NULL;
+    out->stream = nullptr;
     TRY(path_format(&out->path, err, "%s", path));
     TRY(path_format(&out->temporary, err, "%s.%ld.partial", path, (long)getpid()));
     out->stream = fopen(out->temporary.text, "wb");
@@ -261,7 +261,7 @@ status file_create(const char *path, file_writer *out, error *err)
 status file_commit(file_writer *writer, error *err)
 {
     FILE *stream = writer->stream;
-    writer->stream = NULL;
+    writer->stream = nullptr;
     status st = OK;
     if (fflush(stream) != 0 || ferror(stream) || fsync(fileno(stream)) != 0)
         st = io_error(err, "write", writer->path.text);
@@ -280,7 +280,7 @@ void file_abandon(file_writer *writer)
         return;
     fclose(writer->stream);
     remove(writer->temporary.text);
-    writer->stream = NULL;
+    writer->stream = nullptr;
 }
 
 status file_write(const char *path, const void *bytes, size_t size, error *err)

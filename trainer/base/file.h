@@ -6,7 +6,6 @@
 #include "base/buffer.h"
 #include "base/error.h"
 
-#include <stdbool.h>
 #include <stdio.h>
 
 typedef struct {
@@ -14,7 +13,8 @@ typedef struct {
 } file_path;
 
 /* Fails if the path is too long. */
-status path_format(file_path *out, error *err, const char *format, ...) PRINTF_LIKE(3);
+[[gnu::format(printf, 3, 4)]]
+status path_format(file_path *out, error *err, const char *format, ...);
 status path_absolute(const char *path, file_path *out, error *err); /* the path must exist */
 bool path_is_file(const char *path);
 bool path_is_folder(const char *path);
@@ -49,7 +49,7 @@ status folder_try_lock(const char *path, folder_lock *out, error *err);
 void folder_unlock(folder_lock *lock);
 
 typedef struct {
-    const unsigned char *data; /* read-only; never NULL once mapped */
+    const unsigned char *data; /* read-only; never nullptr once mapped */
     size_t size;
 } mapped_file;
 

@@ -7,12 +7,12 @@
 #include <stdlib.h>
 
 /* The largest such files are tokenizers, of some tens of megabytes. */
-#define JSON_FILE_LIMIT (256 * MIB)
+constexpr size_t JSON_FILE_LIMIT = 256 * MIB;
 
 status json_read_object(const char *path, json_t **out, error *err)
 {
-    *out = NULL;
-    buffer text = {0};
+    *out = nullptr;
+    buffer text = {};
     status st = file_read_text(path, JSON_FILE_LIMIT, &text, err);
     if (st == OK) {
         json_error_t problem;
@@ -49,7 +49,7 @@ status json_write_file(const char *path, const json_t *value, error *err)
 json_t *json_member(const json_t *object, const char *key)
 {
     json_t *value = json_object_get(object, key);
-    return json_is_null(value) ? NULL : value;
+    return json_is_null(value) ? nullptr : value;
 }
 
 json_t *json_from_number(double value)
@@ -64,5 +64,5 @@ json_t *json_from_hash(uint64_t hash)
 
 uint64_t json_to_hash(const json_t *value)
 {
-    return json_is_string(value) ? strtoull(json_string_value(value), NULL, 16) : 0;
+    return json_is_string(value) ? strtoull(json_string_value(value), nullptr, 16) : 0;
 }

@@ -10,10 +10,10 @@
 /* Reads a file that holds one object. The caller releases it with json_decref. */
 status json_read_object(const char *path, json_t **out, error *err);
 
-/* Writes an indented file, whole or not at all. A NULL `value` counts as a failed allocation. */
+/* Writes an indented file, whole or not at all. A nullptr `value` counts as a failed allocation. */
 status json_write_file(const char *path, const json_t *value, error *err);
 
-/* The member, or NULL when it is absent or null. */
+/* The member, or nullptr when it is absent or null. */
 json_t *json_member(const json_t *object, const char *key);
 
 /* JSON has no NaN or infinity, so those become null. */

@@ -4,15 +4,18 @@
 
 #include "base/error.h"
 
-#include <stdbool.h>
 #include <stddef.h>
 
-void log_note(const char *format, ...) PRINTF_LIKE(1);
-void log_warning(const char *format, ...) PRINTF_LIKE(1);
+[[gnu::format(printf, 1, 2)]]
+void log_note(const char *format, ...);
+
+[[gnu::format(printf, 1, 2)]]
+void log_warning(const char *format, ...);
 
 /* A status line. A terminal redraws it in place; elsewhere it is printed every few seconds. The
  * `last` line of a task is always printed, and stays. */
-void log_progress(bool last, const char *format, ...) PRINTF_LIKE(2);
+[[gnu::format(printf, 2, 3)]]
+void log_progress(bool last, const char *format, ...);
 
 /* Short text, returned by value: log_note("%s", format_bytes(n).text). */
 typedef struct {

@@ -9,11 +9,11 @@
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
 #define MAX(a, b) ((a) > (b) ? (a) : (b))
-#define DIVIDE_UP(n, unit) (((n) + (unit)-1) / (unit))
+#define DIVIDE_UP(n, unit) (((n) + (unit) - 1) / (unit))
 #define ROUND_UP(n, unit) (DIVIDE_UP(n, unit) * (unit))
 
-#define MIB ((size_t)1 << 20)
-#define GIB ((size_t)1 << 30)
+constexpr size_t MIB = (size_t)1 << 20;
+constexpr size_t GIB = (size_t)1 << 30;
 
 static inline uint32_t f32_bits(float value)
 {

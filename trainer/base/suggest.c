@@ -4,9 +4,7 @@
 
 #include <ctype.h>
 
-enum {
-    LONGEST_NAME = 64
-};
+constexpr int LONGEST_NAME = 64;
 
 /* Insertions, deletions, substitutions and swaps of neighbours, ignoring letter case. */
 static size_t edit_distance(const char *a, size_t a_length, const char *b, size_t b_length)

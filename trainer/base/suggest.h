@@ -6,7 +6,7 @@
 
 typedef struct {
     const char *typed;
-    const char *best; /* the nearest name offered, or NULL while none is near */
+    const char *best; /* the nearest name offered, or nullptr while none is near */
     size_t distance;
 } suggestion;
 

@@ -34,7 +34,7 @@ static void read_numbers(const char *path, const char *label, size_t numbers[2])
         if (strncmp(line, label, strlen(label)) == 0) {
             char *rest;
             numbers[0] = strtoull(line + strlen(label), &rest, 10);
-            numbers[1] = strtoull(rest, NULL, 10);
+            numbers[1] = strtoull(rest, nullptr, 10);
             break;
         }
     }
@@ -99,7 +99,7 @@ void interrupts_defer(void)
 void interrupts_restore(void)
 {
     for (size_t i = 0; i < COUNT_OF(deferred_signals); i++)
-        sigaction(deferred_signals[i], &earlier_actions[i], NULL);
+        sigaction(deferred_signals[i], &earlier_actions[i], nullptr);
 }
 
 bool interrupt_requested(void)
@@ -110,9 +110,9 @@ bool interrupt_requested(void)
 void *pages_alloc(size_t size)
 {
     size = MAX(size, 1);
-    void *pages = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    void *pages = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (pages == MAP_FAILED)
-        return NULL;
+        return nullptr;
 #ifdef MADV_HUGEPAGE
     madvise(pages, size, MADV_HUGEPAGE); /* matmuls stride through more pages than a TLB holds */
 #endif

@@ -2,7 +2,6 @@
 #ifndef VULKORA_BASE_SYSTEM_H
 #define VULKORA_BASE_SYSTEM_H
 
-#include <stdbool.h>
 #include <stddef.h>
 #include <stdio.h>
 
@@ -26,7 +25,7 @@ void interrupts_defer(void);
 void interrupts_restore(void);
 bool interrupt_requested(void);
 
-/* Zeroed, page-aligned memory for large arrays, or NULL. Pages cost nothing until touched. */
+/* Zeroed, page-aligned memory for large arrays, or nullptr. Pages cost nothing until touched. */
 void *pages_alloc(size_t size);
 void pages_free(void *pages, size_t size);
 

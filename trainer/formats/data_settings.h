@@ -5,7 +5,6 @@
 #ifndef VULKORA_FORMATS_DATA_SETTINGS_H
 #define VULKORA_FORMATS_DATA_SETTINGS_H
 
-#include <stdbool.h>
 #include <stddef.h>
 
 /* A YAML list of strings. A single string is a list of one. */

@@ -9,7 +9,6 @@
 #include "base/error.h"
 #include "base/file.h"
 
-#include <stdbool.h>
 #include <stddef.h>
 
 /* Whether the text has the form of a repository's id: "name" or "owner/name". */
@@ -24,7 +23,8 @@ typedef struct {
 } hub_model;
 
 /* `name` is a folder, which is used as it is, or else a repository's id. Fetches the configs, the
- * tokenizer and the chat template. `revision` is a branch, a tag, a commit or NULL for "main". */
+ * tokenizer and the chat template. `revision` is a branch, a tag, a commit or nullptr for "main".
+ */
 status hub_model_open(const char *name, const char *revision, hub_model *out, error *err);
 
 /* Fetches the safetensors weights of the same commit into the same folder. */

@@ -10,7 +10,7 @@
 #include <sys/file.h>
 #include <unistd.h>
 
-#define HASH_CHUNK (16 * MIB)
+constexpr size_t HASH_CHUNK = 16 * MIB;
 
 bool hub_is_hash(const char *text, size_t length)
 {
@@ -47,7 +47,7 @@ static bool hash_file(const mapped_file *file, bool as_git_blob, char *hexadecim
 {
     EVP_MD_CTX *context = EVP_MD_CTX_new();
     bool good =
-        context && EVP_DigestInit_ex(context, as_git_blob ? EVP_sha1() : EVP_sha256(), NULL);
+        context && EVP_DigestInit_ex(context, as_git_blob ? EVP_sha1() : EVP_sha256(), nullptr);
     if (good && as_git_blob) {
         char header[32];
         snprintf(header, sizeof header, "blob %zu", file->size);
@@ -90,7 +90,7 @@ status hub_cache_link(const char *link, const char *name, const char *blob, cons
     TRY(hub_cache_prepare(link, err));
     if (path_is_file(link))
         return OK;
-    buffer target = {0};
+    buffer target = {};
     for (const char *slash = strchr(name, '/'); slash; slash = strchr(slash + 1, '/'))
         buffer_append_text(&target, "../");
     buffer_format(&target, "../../blobs/%s", etag);

@@ -17,10 +17,8 @@
 /* Whether the text is `length` lower-case hexadecimal digits. */
 bool hub_is_hash(const char *text, size_t length);
 
-enum {
-    SHA1_DIGITS = 40, /* of commits too */
-    SHA256_DIGITS = 64,
-};
+constexpr int SHA1_DIGITS = 40; /* of commits too */
+constexpr int SHA256_DIGITS = 64;
 
 /* Creates the folders that lead to `path`. */
 status hub_cache_prepare(const char *path, error *err);

@@ -11,17 +11,15 @@
 #include <time.h>
 #include <unistd.h>
 
-enum {
-    MAX_REDIRECTS = 10,
-    MAX_FRUITLESS_TRIES = 3, /* in a row; a try that adds to a file does not count */
-    CONNECT_SECONDS = 10,
-    FIRST_PAUSE_MILLISECONDS = 200,
-    RECEIVE_BUFFER_BYTES = 512 * 1024,
-};
+constexpr int MAX_REDIRECTS = 10;
+constexpr int MAX_FRUITLESS_TRIES = 3; /* in a row; a try that adds to a file does not count */
+constexpr int CONNECT_SECONDS = 10;
+constexpr int FIRST_PAUSE_MILLISECONDS = 200;
+constexpr int RECEIVE_BUFFER_BYTES = 512 * 1024;
 
-#define TEXT_LIMIT (64 * MIB)
+constexpr size_t TEXT_LIMIT = 64 * MIB;
 /* Smaller files come without a progress line. */
-#define PROGRESS_BYTES ((int64_t)MIB)
+constexpr int64_t PROGRESS_BYTES = MIB;
 
 struct hub_client {
     const hub_settings *settings;
@@ -47,7 +45,7 @@ status hub_client_open(const hub_settings *settings, hub_client **out, error *er
         *client = (hub_client){settings, curl_easy_init()};
     if (client && !client->curl) {
         free(client);
-        client = NULL;
+        client = nullptr;
     }
     *out = client;
     return client ? OK : error_memory(err, "starting libcurl");
@@ -102,12 +100,12 @@ static void read_header(transfer *self, const char *name, const char *value)
         keep_etag(reply, value);
         self->linked_etag = true;
     } else if (strcasecmp(name, "x-linked-size") == 0) {
-        reply->size = strtoll(value, NULL, 10);
+        reply->size = strtoll(value, nullptr, 10);
         self->linked_size = true;
     } else if (final && !self->linked_etag && strcasecmp(name, "etag") == 0) {
         keep_etag(reply, value);
     } else if (final && !self->linked_size && strcasecmp(name, "content-length") == 0) {
-        reply->size = strtoll(value, NULL, 10);
+        reply->size = strtoll(value, nullptr, 10);
     } else if (final && strcasecmp(name, "link") == 0) {
         keep_next_page(reply, value);
     }
@@ -157,7 +155,7 @@ static const char *append_to_file(transfer *self, const char *bytes, size_t size
         return strerror(errno);
     self->held += (int64_t)size;
     show_progress(self);
-    return NULL;
+    return nullptr;
 }
 
 static size_t receive_body(char *bytes, size_t unit, size_t count, void *context)
@@ -171,7 +169,7 @@ static size_t receive_body(char *bytes, size_t unit, size_t count, void *context
         self->fault = append_to_file(self, bytes, size);
     } else if (text) {
         buffer_append(text, bytes, size);
-        self->fault = text->failed || text->size > TEXT_LIMIT ? "the answer is too large" : NULL;
+        self->fault = text->failed || text->size > TEXT_LIMIT ? "the answer is too large" : nullptr;
     }
     return self->fault ? 0 : size;
 }
@@ -250,7 +248,7 @@ static status follow(transfer *self, buffer *url, error *err)
         if (url->failed)
             return error_memory(err, "downloading");
         TRY(perform(self, buffer_text(url), err));
-        const char *next = NULL;
+        const char *next = nullptr;
         curl_easy_getinfo(self->client->curl, CURLINFO_REDIRECT_URL, &next);
         if (!next)
             return OK;
@@ -274,7 +272,7 @@ static status try_once(transfer *self, error *err)
         self->start = self->held = ftello(request->file);
     self->start_time = clock_seconds();
 
-    buffer url = {0};
+    buffer url = {};
     buffer_append_text(&url, request->url);
     const status st = follow(self, &url, err);
     buffer_free(&url);
@@ -303,6 +301,6 @@ status hub_client_send(hub_client *client, const hub_request *request, hub_reply
         if (!attempt.may_pass || request->single_try || fruitless == MAX_FRUITLESS_TRIES)
             return st;
         const long pause = (long)FIRST_PAUSE_MILLISECONDS * fruitless * fruitless;
-        nanosleep(&(struct timespec){pause / 1000, pause % 1000 * 1000000}, NULL);
+        nanosleep(&(struct timespec){pause / 1000, pause % 1000 * 1000000}, nullptr);
     }
 }

@@ -6,10 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum {
-    TREE_FORMAT_VERSION = 1,
-    MAX_PAGES = 1000, /* the Hub puts a thousand entries on a page */
-};
+constexpr int TREE_FORMAT_VERSION = 1;
+constexpr int MAX_PAGES = 1000; /* the Hub puts a thousand entries on a page */
 
 static status add_page(json_t *page, json_t *files, error *err)
 {
@@ -102,7 +100,7 @@ static status sort_names(json_t *files, arena *pool, const char *const **names, 
 
 status hub_repo_list(hub_repo *repo, const char *const **names, size_t *count, error *err)
 {
-    json_t *tree = NULL;
+    json_t *tree = nullptr;
     status st = get_tree(repo, &tree, err);
     if (st == OK)
         st = sort_names(json_object_get(tree, "files"), &repo->pool, names, count, err);

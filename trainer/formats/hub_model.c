@@ -29,7 +29,7 @@ static status fetch_small_files(hub_repo *repo, const char *revision, hub_model 
 
 status hub_model_open(const char *name, const char *revision, hub_model *out, error *err)
 {
-    *out = (hub_model){0};
+    *out = (hub_model){};
     if (path_is_folder(name))
         return path_format(&out->folder, err, "%s", name);
     if (path_is_file(name))

@@ -7,9 +7,7 @@
 
 #include <stdlib.h>
 
-enum {
-    LONGEST_NAME_PART = 96
-};
+constexpr int LONGEST_NAME_PART = 96;
 
 bool hub_is_repo_id(const char *text)
 {
@@ -45,7 +43,7 @@ static status set_up(hub_repo *repo, const char *id, error *err)
 
 status hub_repo_create(hub_kind kind, const char *id, hub_repo **out, error *err)
 {
-    *out = NULL;
+    *out = nullptr;
     if (!hub_is_repo_id(id))
         return error_set(err, ERR_INPUT, "%.200s is not a Hub id, such as owner/name", id);
     hub_repo *repo = calloc(1, sizeof *repo);
@@ -124,11 +122,11 @@ status hub_repo_send(hub_repo *repo, const hub_request *request, hub_reply *repl
 status hub_repo_query(hub_repo *repo, const hub_request *request, hub_reply *reply, json_t **out,
                       error *err)
 {
-    buffer text = {0};
+    buffer text = {};
     hub_request with_text = *request;
     with_text.text = &text;
     const status st = hub_repo_send(repo, &with_text, reply, err);
-    *out = st == OK ? json_loadb(buffer_text(&text), text.size, 0, NULL) : NULL;
+    *out = st == OK ? json_loadb(buffer_text(&text), text.size, 0, nullptr) : nullptr;
     buffer_free(&text);
     TRY(st);
     return *out ? OK : error_set(err, ERR_IO, "the answer is not the Hub's; check HF_ENDPOINT");
@@ -172,7 +170,7 @@ static void read_cached_commit(const hub_repo *repo, const char *revision, char 
 {
     error unused;
     file_path path;
-    buffer text = {0};
+    buffer text = {};
     if (hub_is_hash(revision, SHA1_DIGITS)) {
         if (path_format(&path, &unused, "%s/snapshots/%s", repo->folder, revision) == OK &&
             path_is_folder(path.text))
@@ -231,7 +229,7 @@ status hub_repo_open(hub_kind kind, const char *id, const char *revision, hub_re
         st = hub_repo_remember(*out, revision, err);
     if (st != OK) {
         hub_repo_close(*out);
-        *out = NULL;
+        *out = nullptr;
     }
     return st;
 }

@@ -19,7 +19,7 @@ struct hub_repo {
     char commit[SHA1_DIGITS + 1];
     hub_settings settings;
     hub_client *client;
-    const char *why_offline; /* NULL while the Hub is to be asked */
+    const char *why_offline; /* nullptr while the Hub is to be asked */
     arena pool;
 };
 

@@ -8,11 +8,9 @@
 #include <strings.h>
 #include <unistd.h>
 
-enum {
-    QUERY_TIMEOUT = 10,
-    DOWNLOAD_TIMEOUT = 30,
-    LONGEST_TIMEOUT = 600,
-};
+constexpr int QUERY_TIMEOUT = 10;
+constexpr int DOWNLOAD_TIMEOUT = 30;
+constexpr int LONGEST_TIMEOUT = 600;
 
 /* The variable's value if it has one, or else `otherwise`. */
 static const char *variable(const char *name, const char *otherwise)
@@ -29,7 +27,7 @@ static bool is_true(const char *value)
 
 static long timeout(const char *name, long otherwise)
 {
-    const long seconds = strtol(variable(name, ""), NULL, 10);
+    const long seconds = strtol(variable(name, ""), nullptr, 10);
     return seconds > 0 ? MIN(seconds, LONGEST_TIMEOUT) : otherwise;
 }
 
@@ -39,8 +37,8 @@ static status place(const char *chosen, const char *parent, const char *name, fi
 {
     const char *start = chosen ? chosen : parent, *home = "";
     if (start[0] == '~' && (start[1] == '/' || !start[1])) {
-        const struct passwd *user = variable("HOME", NULL) ? NULL : getpwuid(getuid());
-        home = variable("HOME", user ? user->pw_dir : NULL);
+        const struct passwd *user = variable("HOME", nullptr) ? nullptr : getpwuid(getuid());
+        home = variable("HOME", user ? user->pw_dir : nullptr);
         start++;
     }
     if (!home)
@@ -67,14 +65,14 @@ static status read_token(const char *home, hub_settings *out, error *err)
 {
     if (out->offline || is_true(getenv("HF_HUB_DISABLE_IMPLICIT_TOKEN")))
         return OK;
-    const char *given = variable("HF_TOKEN", variable("HUGGING_FACE_HUB_TOKEN", NULL));
+    const char *given = variable("HF_TOKEN", variable("HUGGING_FACE_HUB_TOKEN", nullptr));
     if (given)
         return keep_token(given, "HF_TOKEN", out, err);
     file_path path;
-    TRY(place(variable("HF_TOKEN_PATH", NULL), home, "token", &path, err));
+    TRY(place(variable("HF_TOKEN_PATH", nullptr), home, "token", &path, err));
     if (!path_is_file(path.text))
         return OK;
-    buffer text = {0};
+    buffer text = {};
     status st = file_read_text(path.text, sizeof out->token, &text, err);
     if (st == OK)
         st = keep_token(buffer_text(&text), path.text, out, err);
@@ -86,9 +84,9 @@ status hub_settings_read(hub_settings *out, error *err)
 {
     *out = (hub_settings){
         .offline = is_true(variable("HF_HUB_OFFLINE", getenv("TRANSFORMERS_OFFLINE"))),
-        .certificate_file = variable("REQUESTS_CA_BUNDLE",
-                                     variable("CURL_CA_BUNDLE", variable("SSL_CERT_FILE", NULL))),
-        .certificate_folder = variable("SSL_CERT_DIR", NULL),
+        .certificate_file = variable(
+            "REQUESTS_CA_BUNDLE", variable("CURL_CA_BUNDLE", variable("SSL_CERT_FILE", nullptr))),
+        .certificate_folder = variable("SSL_CERT_DIR", nullptr),
         .query_timeout = timeout("HF_HUB_ETAG_TIMEOUT", QUERY_TIMEOUT),
         .download_timeout = timeout("HF_HUB_DOWNLOAD_TIMEOUT", DOWNLOAD_TIMEOUT),
     };
@@ -102,9 +100,9 @@ status hub_settings_read(hub_settings *out, error *err)
     TRY(path_format(&out->endpoint, err, "%.*s", (int)length, endpoint));
 
     file_path home;
-    TRY(place(variable("HF_HOME", NULL), variable("XDG_CACHE_HOME", "~/.cache"), "huggingface",
+    TRY(place(variable("HF_HOME", nullptr), variable("XDG_CACHE_HOME", "~/.cache"), "huggingface",
               &home, err));
-    TRY(place(variable("HF_HUB_CACHE", variable("HUGGINGFACE_HUB_CACHE", NULL)), home.text, "hub",
-              &out->cache, err));
+    TRY(place(variable("HF_HUB_CACHE", variable("HUGGINGFACE_HUB_CACHE", nullptr)), home.text,
+              "hub", &out->cache, err));
     return read_token(home.text, out, err);
 }

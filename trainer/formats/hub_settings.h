@@ -9,7 +9,7 @@ typedef struct {
     file_path endpoint; /* with no slash at its end */
     char token[4096];   /* empty when there is none */
     bool offline;
-    const char *certificate_file, *certificate_folder; /* NULL for the system's */
+    const char *certificate_file, *certificate_folder; /* nullptr for the system's */
     long query_timeout, download_timeout;              /* the seconds that a server may be silent */
 } hub_settings;
 

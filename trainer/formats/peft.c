@@ -82,7 +82,7 @@ static status find_partner(const safetensors *weights, const stored_tensor *tens
                          tensor->file, tensor->name);
     *path = arena_copy_text(pool, tensor->name + strlen(PREFIX), as_a + as_b);
     const char *name =
-        *path ? arena_format(pool, PREFIX "%s%s", *path, as_a ? SUFFIX_B : SUFFIX_A) : NULL;
+        *path ? arena_format(pool, PREFIX "%s%s", *path, as_a ? SUFFIX_B : SUFFIX_A) : nullptr;
     if (!name)
         return error_memory(err, "reading an adapter");
     *partner = safetensors_find(weights, name);
@@ -102,7 +102,7 @@ static status read_modules(const safetensors *weights, peft_adapter *adapter, pe
 {
     for (size_t i = 0; i < safetensors_count(weights); i++) {
         const stored_tensor *tensor = safetensors_at(weights, i), *partner;
-        peft_module module = {0};
+        peft_module module = {};
         TRY(find_partner(weights, tensor, &adapter->pool, &module.path, &partner, err));
         if (path_length(tensor->name, SUFFIX_A) > 0) {
             TRY(read_module(tensor, partner, &adapter->pool, &module, err));
@@ -173,7 +173,7 @@ static status read_adapter(const char *folder, const char *config_path, json_t *
 
 status peft_read(const char *folder, peft_adapter *out, error *err)
 {
-    *out = (peft_adapter){0};
+    *out = (peft_adapter){};
     file_path config_path;
     TRY(path_format(&config_path, err, "%s/" PEFT_CONFIG_FILE, folder));
     if (!path_is_file(config_path.text))
@@ -182,7 +182,7 @@ status peft_read(const char *folder, peft_adapter *out, error *err)
                          folder);
     json_t *config;
     TRY(json_read_object(config_path.text, &config, err));
-    safetensors *weights = NULL;
+    safetensors *weights = nullptr;
     const status st = read_adapter(folder, config_path.text, config, &weights, out, err);
     safetensors_close(weights);
     json_decref(config);
@@ -194,7 +194,7 @@ status peft_read(const char *folder, peft_adapter *out, error *err)
 void peft_free(peft_adapter *adapter)
 {
     arena_free(&adapter->pool);
-    *adapter = (peft_adapter){0};
+    *adapter = (peft_adapter){};
 }
 
 const peft_module *peft_find(const peft_adapter *adapter, const char *path)
@@ -202,7 +202,7 @@ const peft_module *peft_find(const peft_adapter *adapter, const char *path)
     for (size_t i = 0; i < adapter->module_count; i++)
         if (strcmp(adapter->modules[i].path, path) == 0)
             return &adapter->modules[i];
-    return NULL;
+    return nullptr;
 }
 
 static status check_writable(const peft_adapter *adapter, error *err)
@@ -256,7 +256,7 @@ status peft_write(const char *folder, const peft_adapter *adapter, error *err)
     TRY(path_format(&config_path, err, "%s/" PEFT_CONFIG_FILE, folder));
     TRY(check_writable(adapter, err));
     TRY(folder_create(folder, err));
-    arena pool = {0};
+    arena pool = {};
     status st = write_weights(folder, adapter, &pool, err);
     arena_free(&pool);
     TRY(st);

@@ -6,7 +6,6 @@
 #include "base/arena.h"
 #include "base/error.h"
 
-#include <stdbool.h>
 #include <stddef.h>
 
 #define PEFT_CONFIG_FILE "adapter_config.json"
@@ -22,8 +21,8 @@ typedef struct {
 } peft_module;
 
 typedef struct {
-    const char *base_model; /* NULL when the adapter names none */
-    const char *revision;   /* of the base model, or NULL */
+    const char *base_model; /* nullptr when the adapter names none */
+    const char *revision;   /* of the base model, or nullptr */
     size_t rank;
     double alpha, dropout;
     bool use_rslora;
@@ -44,7 +43,7 @@ double peft_scale(double alpha, size_t rank, bool use_rslora);
 status peft_read(const char *folder, peft_adapter *out, error *err);
 void peft_free(peft_adapter *adapter);
 
-/* NULL when the module is not adapted. */
+/* nullptr when the module is not adapted. */
 const peft_module *peft_find(const peft_adapter *adapter, const char *path);
 
 /* Creates the folder and writes the weights, in f32, and then the config, each whole or not at all.

@@ -129,16 +129,17 @@ status peft_config_read(json_t *config, peft_adapter *adapter, error *err)
 /* As in PEFT, a pattern is a regular expression for the last dotted parts of a module's path. */
 static status match_pattern(const char *pattern, const char *path, bool *matches, error *err)
 {
-    buffer source = {0};
+    buffer source = {};
     buffer_format(&source, "^(.*\\.)?(%s)$", pattern);
     int code;
     size_t offset;
     pcre2_code *regex =
-        pcre2_compile((PCRE2_SPTR)buffer_text(&source), source.size, 0, &code, &offset, NULL);
-    pcre2_match_data *match = pcre2_match_data_create(1, NULL);
-    const int result = regex && match && !source.failed
-                           ? pcre2_match(regex, (PCRE2_SPTR)path, strlen(path), 0, 0, match, NULL)
-                           : PCRE2_ERROR_NULL;
+        pcre2_compile((PCRE2_SPTR)buffer_text(&source), source.size, 0, &code, &offset, nullptr);
+    pcre2_match_data *match = pcre2_match_data_create(1, nullptr);
+    const int result =
+        regex && match && !source.failed
+            ? pcre2_match(regex, (PCRE2_SPTR)path, strlen(path), 0, 0, match, nullptr)
+            : PCRE2_ERROR_NULL;
     pcre2_match_data_free(match);
     pcre2_code_free(regex);
     buffer_free(&source);
@@ -187,7 +188,7 @@ json_t *peft_config_describe(const peft_adapter *adapter)
     for (size_t i = 0; i < adapter->target_count; i++) {
         if (json_array_append_new(targets, json_string(adapter->targets[i])) != 0) {
             json_decref(targets);
-            return NULL;
+            return nullptr;
         }
     }
     /* Some readers, such as Ollama, take only an integer alpha. */

@@ -13,7 +13,7 @@ status peft_config_read(json_t *config, peft_adapter *adapter, error *err);
 status peft_config_resolve(json_t *config, const peft_adapter *adapter, peft_module *module,
                            error *err);
 
-/* NULL when memory runs out or a name is not UTF-8. */
+/* nullptr when memory runs out or a name is not UTF-8. */
 json_t *peft_config_describe(const peft_adapter *adapter);
 
 #endif

@@ -120,7 +120,7 @@ static status join_tensors(safetensors *self, error *err)
 
 status safetensors_open(const char *path, safetensors **out, error *err)
 {
-    *out = NULL;
+    *out = nullptr;
     safetensors *self = calloc(1, sizeof *self);
     if (!self)
         return error_memory(err, "opening weights");
@@ -169,5 +169,5 @@ const char *safetensors_metadata(const safetensors *self, const char *key)
         if (value)
             return value;
     }
-    return NULL;
+    return nullptr;
 }

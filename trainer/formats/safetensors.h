@@ -5,7 +5,6 @@
 #include "base/error.h"
 #include "base/log.h"
 
-#include <stdbool.h>
 #include <stddef.h>
 
 typedef enum {
@@ -19,9 +18,7 @@ typedef enum {
     STORED_OTHER, /* see `type_name` */
 } stored_type;
 
-enum {
-    STORED_MAX_DIMS = 8
-};
+constexpr int STORED_MAX_DIMS = 8;
 
 /* A row-major, little-endian tensor. The reader fills every field, with pointers that last until
  * safetensors_close. The writer needs only the first five. */
@@ -52,14 +49,14 @@ typedef struct safetensors safetensors;
 status safetensors_open(const char *path, safetensors **out, error *err);
 void safetensors_close(safetensors *self);
 
-/* NULL when there is no such tensor. */
+/* nullptr when there is no such tensor. */
 const stored_tensor *safetensors_find(const safetensors *self, const char *name);
 
 /* The tensors, sorted bytewise by name. */
 size_t safetensors_count(const safetensors *self);
 const stored_tensor *safetensors_at(const safetensors *self, size_t index);
 
-/* A metadata value (of the first shard that has the key), or NULL. */
+/* A metadata value (of the first shard that has the key), or nullptr. */
 const char *safetensors_metadata(const safetensors *self, const char *key);
 
 typedef struct {

@@ -5,10 +5,8 @@
 
 #include <stdlib.h>
 
-enum {
-    LENGTH_BYTES = 8,
-    HEADER_LIMIT = 100000000, /* the format's own */
-};
+constexpr int LENGTH_BYTES = 8;
+constexpr int HEADER_LIMIT = 100000000; /* the format's own */
 
 /* Files that are often found under a safetensors name. */
 static const struct {
@@ -173,5 +171,5 @@ void safetensors_file_close(safetensors_file *file)
     free(file->tensors);
     json_decref(file->header);
     file_unmap(&file->mapping);
-    *file = (safetensors_file){0};
+    *file = (safetensors_file){};
 }

@@ -7,9 +7,7 @@
 #include <stdlib.h>
 
 /* The header is padded to this, and wider types come first, so every tensor is aligned. */
-enum {
-    DATA_ALIGNMENT = 8
-};
+constexpr int DATA_ALIGNMENT = 8;
 
 static int compare_for_layout(const void *left, const void *right)
 {
@@ -27,7 +25,7 @@ static json_t *describe_tensor(const stored_tensor *tensor, size_t offset)
     for (size_t i = 0; i < tensor->dims; i++) {
         if (json_array_append_new(shape, json_integer((json_int_t)tensor->shape[i])) != 0) {
             json_decref(shape);
-            return NULL;
+            return nullptr;
         }
     }
     return json_pack("{s:s, s:o, s:[I,I]}", "dtype", tensor->type_name, "shape", shape,

@@ -43,7 +43,7 @@ static status group_by_shard(const char *path, json_t *weight_map, json_t *shard
 
 status shard_index_read(const char *path, json_t **shards, error *err)
 {
-    *shards = NULL;
+    *shards = nullptr;
     json_t *index;
     TRY(json_read_object(path, &index, err));
     json_t *grouped = json_object();

@@ -5,7 +5,6 @@
 #include "base/error.h"
 
 #include <jansson.h>
-#include <stdbool.h>
 
 #define WEIGHTS_FILE "model.safetensors"
 #define SHARD_INDEX_FILE "model.safetensors.index.json"

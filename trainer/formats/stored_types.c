@@ -34,7 +34,7 @@ const stored_type_info *stored_type_named(const char *name)
     for (size_t i = 0; i < COUNT_OF(TYPES); i++)
         if (strcmp(TYPES[i].name, name) == 0)
             return &TYPES[i];
-    return NULL;
+    return nullptr;
 }
 
 const stored_type_info *stored_type_of(stored_type type)
@@ -42,7 +42,7 @@ const stored_type_info *stored_type_of(stored_type type)
     for (size_t i = 0; type != STORED_OTHER && i < COUNT_OF(TYPES); i++)
         if (TYPES[i].type == type)
             return &TYPES[i];
-    return NULL;
+    return nullptr;
 }
 
 bool stored_measure(stored_tensor *tensor, const stored_type_info *info)

@@ -10,9 +10,9 @@ typedef struct {
     size_t bits;
 } stored_type_info;
 
-/* NULL for a name that the format does not have. */
+/* nullptr for a name that the format does not have. */
 const stored_type_info *stored_type_named(const char *name);
-/* NULL for STORED_OTHER. */
+/* nullptr for STORED_OTHER. */
 const stored_type_info *stored_type_of(stored_type type);
 
 /* Sets `elements`, `bytes` and `type_name` from the shape. False if the size overflows, or is not a

@@ -134,7 +134,7 @@ void nf4_quantize(weight_format format, const void *values, size_t count, uint8_
 #pragma omp parallel for num_threads(threads) schedule(static) if (count > 65536)
     for (size_t first = 0; first < count; first += NF4_BLOCK) {
         const size_t present = MIN((size_t)NF4_BLOCK, count - first);
-        float block[NF4_BLOCK] = {0};
+        float block[NF4_BLOCK] = {};
         uint8_t packed[NF4_BLOCK / 2];
         floats_decode(format, (const char *)values + weight_values_bytes(format, first), present,
                       block);

@@ -31,7 +31,7 @@ static status check_target(const architecture *shape, const char *target, error 
         if (matches(projection_path(shape, i).text, target))
             return OK;
     suggestion near = {.typed = target};
-    buffer known = {0};
+    buffer known = {};
     for (int p = 0; p < PROJECTION_COUNT; p++) {
         suggestion_offer(&near, last_part(shape->names->projections[p]));
         buffer_format(&known, "%s%s", p ? ", " : "", last_part(shape->names->projections[p]));
@@ -106,7 +106,7 @@ status adapter_describe(const architecture *shape, const adapter_request *reques
 static int find_projection(const architecture *shape, const char *path)
 {
     const size_t prefix = strlen(shape->names->layers) + 1;
-    const long layer = strlen(path) > prefix ? strtol(path + prefix, NULL, 10) : -1;
+    const long layer = strlen(path) > prefix ? strtol(path + prefix, nullptr, 10) : -1;
     for (int p = 0; layer >= 0 && layer < shape->layer_count && p < PROJECTION_COUNT; p++) {
         const int index = (int)layer * PROJECTION_COUNT + p;
         if (strcmp(projection_path(shape, index).text, path) == 0)

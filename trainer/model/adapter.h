@@ -5,9 +5,7 @@
 #include "formats/peft.h"
 #include "model/architecture.h"
 
-enum {
-    RANK_LIMIT = 256
-};
+constexpr int RANK_LIMIT = 256;
 
 typedef struct {
     const char *const *targets; /* each matches the module paths that end with it, as in PEFT */
@@ -23,12 +21,12 @@ typedef struct {
 status adapter_describe(const architecture *shape, const adapter_request *request,
                         peft_adapter *out, error *err);
 
-/* The module of each projection, or NULL. */
+/* The module of each projection, or nullptr. */
 typedef struct {
     const peft_module *modules[LAYER_LIMIT][PROJECTION_COUNT];
 } adapter_map;
 
-/* Fails on a module that the model lacks, or has in another size. `adapter` may be NULL. */
+/* Fails on a module that the model lacks, or has in another size. `adapter` may be nullptr. */
 status adapter_bind(const architecture *shape, const peft_adapter *adapter, adapter_map *out,
                     error *err);
 

@@ -4,11 +4,9 @@
 #include "base/json.h"
 #include "base/numbers.h"
 
-enum {
-    WIDTH_LIMIT = 1 << 18,
-    VOCABULARY_LIMIT = 1 << 22,
-    HEAD_COUNT_LIMIT = 1024
-};
+constexpr int WIDTH_LIMIT = 1 << 18;
+constexpr int VOCABULARY_LIMIT = 1 << 22;
+constexpr int HEAD_COUNT_LIMIT = 1024;
 
 /* With a `fallback` of 0 the key is required. */
 static status read_count(const json_t *config, const char *key, int fallback, int limit, int *out,
@@ -24,7 +22,7 @@ static status read_count(const json_t *config, const char *key, int fallback, in
 
 static bool is_on(const json_t *config, const char *key)
 {
-    const json_t *value = key ? json_member(config, key) : NULL;
+    const json_t *value = key ? json_member(config, key) : nullptr;
     return json_is_true(value) || json_number_value(value) != 0;
 }
 
@@ -43,7 +41,7 @@ static status find_family(const json_t *config, const family **out, error *err)
         if (is_text(type, families[i].model_type))
             return OK;
     }
-    buffer known = {0};
+    buffer known = {};
     for (size_t i = 0; i < family_count; i++)
         buffer_format(&known, "%s%s", i ? ", " : "", families[i].model_type);
     error_write(err, "the model family \"%s\" is not supported; choose a model of these: %s",
@@ -130,7 +128,7 @@ static void read_stop_tokens(const json_t *config, stop_tokens *stops)
 
 status architecture_from_json(const json_t *config, architecture *out, error *err)
 {
-    const family *row = NULL;
+    const family *row = nullptr;
     TRY(find_family(config, &row, err));
     *out = (architecture){.names = row->names, .model_type = row->model_type};
     TRY(read_count(config, "hidden_size", 0, WIDTH_LIMIT, &out->hidden, err));
@@ -211,7 +209,7 @@ matrix_size projection_size(const architecture *self, int layer, projection whic
 
 matrix_size matmul_size(const architecture *self, int layer, matmul_kind kind)
 {
-    matrix_size joined = {0};
+    matrix_size joined = {};
     for (projection p = matmul_projections[kind].first; p < matmul_projections[kind].end; p++) {
         const matrix_size part = projection_size(self, layer, p);
         joined.out += ROUND_UP(part.out, WIDTH_UNIT);

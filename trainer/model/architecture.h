@@ -7,10 +7,8 @@
 #include "ops/op.h"
 #include "ops/weight.h"
 
-enum {
-    LAYER_LIMIT = 256,
-    STOP_TOKEN_LIMIT = 32
-};
+constexpr int LAYER_LIMIT = 256;
+constexpr int STOP_TOKEN_LIMIT = 32;
 
 typedef struct {
     head_layout heads;

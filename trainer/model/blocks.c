@@ -229,7 +229,7 @@ stream_gradient head_loss(graph *g, view x, bool backward)
     }
     ADD(g, OP_SUM, sum, .x = losses, .total = view_columns(g->totals, TOTAL_LOSS, 1));
     if (!backward)
-        return (stream_gradient){0};
+        return (stream_gradient){};
     const stream_gradient dx = stream_gradient_for(g, x, absent);
     norm_backward(g, x, g->final_norm, dnormed, absent, dx);
     return dx;

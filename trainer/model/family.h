@@ -2,7 +2,6 @@
 #ifndef VULKORA_MODEL_FAMILY_H
 #define VULKORA_MODEL_FAMILY_H
 
-#include <stdbool.h>
 #include <stddef.h>
 
 typedef enum {

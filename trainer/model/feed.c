@@ -4,9 +4,7 @@
 #include "base/random.h"
 
 /* Float inputs are staged in pieces that stay in cache. */
-enum {
-    STAGED_FLOATS = 1 << 18
-};
+constexpr int STAGED_FLOATS = 1 << 18;
 
 status feeder_open(const graph *g, const weight_store *weights, backend *device, feeder *out,
                    error *err)
@@ -91,7 +89,7 @@ static status write_targets(feeder *self, const token_forest *forest, double los
     TRY(backend_write_floats(self->device, view_rows(in->target_weights, 0, count), self->floats,
                              err));
 
-    int32_t(*spans)[2] = (int32_t(*)[2])self->integers;
+    int32_t (*spans)[2] = (int32_t (*)[2])self->integers;
     *outputs = 0;
     for (int first = 0, end = 0; first < count; first = end) {
         while (end < count && forest->targets[end].row == forest->targets[first].row)

@@ -230,7 +230,7 @@ status graph_build(const model_spec *spec, const pass_plan *plan, const backend 
     const status st = build(g, spec, device, err);
     if (st != OK) {
         graph_free(g);
-        *out = NULL;
+        *out = nullptr;
     }
     return st;
 }

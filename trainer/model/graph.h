@@ -7,7 +7,7 @@
 
 typedef struct {
     const weight_store *weights;
-    const peft_adapter *adapter; /* its shapes and scales; may be NULL for serving */
+    const peft_adapter *adapter; /* its shapes and scales; may be nullptr for serving */
     double dropout;
     bool moments; /* AdamW's, as against SGD */
 } model_spec;

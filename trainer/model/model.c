@@ -35,7 +35,7 @@ status model_open(const model_spec *spec, const pass_plan *plan, backend *device
     const status st = load(self, plan, err);
     if (st != OK) {
         model_close(self);
-        *out = NULL;
+        *out = nullptr;
     }
     return st;
 }

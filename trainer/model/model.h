@@ -39,7 +39,7 @@ typedef struct {
 status model_begin_step(model *self, pass_kind kind, error *err);
 status model_add_pass(model *self, const token_forest *forest, double loss_scale,
                       uint64_t dropout_seed, error *err);
-/* With a NULL rule, the adapter is left as it is and the norm is not measured. */
+/* With a nullptr rule, the adapter is left as it is and the norm is not measured. */
 status model_end_step(model *self, const update_rule *rule, error *err);
 status model_wait(model *self, step_result *out, error *err);
 

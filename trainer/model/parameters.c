@@ -6,9 +6,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-enum {
-    BANK_COLS = 1024
-};
+constexpr int BANK_COLS = 1024;
 
 static view persistent(graph *g, const char *name, int rows, int cols)
 {
@@ -273,10 +271,10 @@ status parameters_read_adapter(const graph *g, backend *device, adapter_state st
                                const peft_adapter *like, peft_adapter *out, error *err)
 {
     *out = *like;
-    out->pool = (arena){0};
+    out->pool = (arena){};
     peft_module *modules = arena_alloc(&out->pool, like->module_count, sizeof *modules);
     out->modules = modules;
-    bool allocated = modules != NULL;
+    bool allocated = modules != nullptr;
     for (size_t i = 0; allocated && i < like->module_count; i++) {
         modules[i] = like->modules[i];
         modules[i].a = arena_alloc(&out->pool, modules[i].rank * modules[i].in, sizeof(float));

@@ -6,11 +6,9 @@
 #include "base/log.h"
 #include "base/numbers.h"
 
-enum {
-    GOOD_CHUNK_ROWS = 256,
-    SMALLEST_CHUNK_ROWS = 32,
-    CHUNK_COUNT_LIMIT = 256 /* of the head; with more, the op list itself grows large */
-};
+constexpr int GOOD_CHUNK_ROWS = 256;
+constexpr int SMALLEST_CHUNK_ROWS = 32;
+constexpr int CHUNK_COUNT_LIMIT = 256; /* of the head; with more, the op list itself grows large */
 
 typedef struct {
     const model_spec *spec;

@@ -6,9 +6,7 @@
 
 #include <jansson.h>
 
-enum {
-    HEAD_SIZE_LIMIT = 256
-};
+constexpr int HEAD_SIZE_LIMIT = 256;
 
 typedef struct {
     int size;                               /* of a head */

@@ -12,9 +12,7 @@
 
 /* Random matrices repeat a pool of values, from a place that depends on their name. The length is
  * prime, so rows do not repeat with it. */
-enum {
-    RANDOM_POOL = 262147
-};
+constexpr int RANDOM_POOL = 262147;
 
 struct weight_store {
     const architecture *shape;
@@ -95,9 +93,10 @@ static status check_layer(const weight_store *self, int layer, error *err)
 static weight_matrix matrix_of(const weight_store *self, int layer, const char *module,
                                matrix_size size)
 {
-    const stored_tensor *stored = self->files ? find(self, layer, module, "weight") : NULL;
+    const stored_tensor *stored = self->files ? find(self, layer, module, "weight") : nullptr;
     const weight_format format = stored ? format_of(stored) : self->shape->declared_format;
-    return (weight_matrix){{format, format, size.out, size.in}, stored ? stored->data : NULL, NULL};
+    return (weight_matrix){
+        {format, format, size.out, size.in}, stored ? stored->data : nullptr, nullptr};
 }
 
 static status open_files(weight_store *self, error *err)
@@ -156,7 +155,7 @@ status weight_store_open(const architecture *shape, const store_options *options
     const status st = options->folder ? open_files(self, err) : open_random(self, err);
     if (st != OK) {
         weight_store_close(self);
-        *out = NULL;
+        *out = nullptr;
     }
     return st;
 }
@@ -210,7 +209,7 @@ static bool is_quantized(const weight_store *self, int layer)
 
 weight_shape store_matmul_shape(const weight_store *self, int layer, matmul_kind kind)
 {
-    weight_matrix parts[LORA_PART_LIMIT] = {0};
+    weight_matrix parts[LORA_PART_LIMIT] = {};
     const int count = list_parts(self, layer, kind, parts);
     const int cols = parts[0].shape.cols;
     weight_shape joined = {.format = parts[0].shape.format, .cols = ROUND_UP(cols, WIDTH_UNIT)};
@@ -259,7 +258,7 @@ static status place_part(const weight_store *self, weight_matrix part, bool quan
     const size_t cols = (size_t)part.shape.cols, count = part.shape.rows * cols;
     const size_t first = (size_t)first_row * to.cols;
     const bool packs = to.format == WEIGHT_NF4, rounds = quantize && !packs;
-    float *wide = NULL;
+    float *wide = nullptr;
     status st = OK;
     if (rounds || part.shape.format != to.scale_format) {
         wide = calloc(count, sizeof *wide);
@@ -312,8 +311,8 @@ static status load_parts(const weight_store *self, const weight_matrix *parts, i
 status store_load_matmul(const weight_store *self, int layer, matmul_kind kind, backend *device,
                          int weight, error *err)
 {
-    weight_matrix parts[LORA_PART_LIMIT] = {0};
-    char *made[LORA_PART_LIMIT] = {0};
+    weight_matrix parts[LORA_PART_LIMIT] = {};
+    char *made[LORA_PART_LIMIT] = {};
     const int count = list_parts(self, layer, kind, parts);
     status st = OK;
     for (int n = 0; n < count && !self->files; n++) {

@@ -8,7 +8,7 @@
 typedef struct weight_store weight_store;
 
 typedef struct {
-    const char *folder; /* NULL for random weights */
+    const char *folder; /* nullptr for random weights */
     bool quantize;      /* the layers' projections to NF4; the head stays as stored */
     int threads;
 } store_options;
@@ -24,9 +24,7 @@ const architecture *store_architecture(const weight_store *self);
 uint64_t store_fingerprint(const weight_store *self);
 
 /* In place of a layer's index, for the head; `kind` is then unused. */
-enum {
-    HEAD_LAYER = -1
-};
+constexpr int HEAD_LAYER = -1;
 
 weight_shape store_matmul_shape(const weight_store *self, int layer, matmul_kind kind);
 

@@ -23,9 +23,7 @@ typedef struct {
     bool can_offload;    /* whether TENSOR_OFFLOADED saves device memory */
 } backend_limits;
 
-enum {
-    TOTALS_LIMIT = 4
-};
+constexpr int TOTALS_LIMIT = 4;
 
 typedef struct backend backend;
 
@@ -77,7 +75,7 @@ struct backend {
 status backend_write_floats(backend *self, view to, const float *values, error *err);
 status backend_read_floats(backend *self, view from, float *values, error *err);
 
-/* Accepts NULL. */
+/* Accepts nullptr. */
 void backend_close(backend *self);
 
 #endif

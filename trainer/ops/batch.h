@@ -13,9 +13,7 @@ typedef struct {
 } loss_target;
 
 /* A pass holds at most this many targets for each row that it has room for. */
-enum {
-    TARGETS_PER_ROW_LIMIT = 2
-};
+constexpr int TARGETS_PER_ROW_LIMIT = 2;
 
 /* The tokens of one pass, without padding, in depth-first order. Examples that start alike may
  * share those rows. Query i sees key j exactly when j <= i < ends[j]. */
@@ -46,7 +44,8 @@ struct batch_source {
     /* Sets the rows per pass, at least `longest_example`. The calls below allocate nothing. */
     status (*reserve)(batch_source *self, int pass_rows, error *err);
     status (*begin_step)(batch_source *self, int64_t step, step_summary *out, error *err);
-    /* The step's next pass, valid until the next call; NULL after the last. Each has a target. */
+    /* The step's next pass, valid until the next call; nullptr after the last. Each has a target.
+     */
     const token_forest *(*next_pass)(batch_source *self);
 };
 

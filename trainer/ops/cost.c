@@ -6,7 +6,7 @@ const weight_shape *op_weight(const program *code, const op *self)
 {
     return self->kind == OP_LINEAR            ? &code->weights[self->linear.weight]
            : self->kind == OP_LINEAR_BACKWARD ? &code->weights[self->linear_backward.weight]
-                                              : NULL;
+                                              : nullptr;
 }
 
 static double elements(view v)
@@ -56,7 +56,7 @@ op_cost op_cost_of(const program *code, const op *self, int example_rows)
 {
     const double rows = op_rows(self);
     if (rows == 0)
-        return (op_cost){0};
+        return (op_cost){};
     op_cost cost = {.flops = 2 * rows * multiply_adds(self, example_rows)};
     const weight_shape *weight = op_weight(code, self);
     if (weight) {

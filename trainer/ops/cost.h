@@ -12,7 +12,7 @@ typedef struct {
 /* At the op's current rows. Attention is counted for causal examples of `example_rows`. */
 op_cost op_cost_of(const program *code, const op *self, int example_rows);
 
-/* The frozen matrix that the op multiplies by, or NULL. */
+/* The frozen matrix that the op multiplies by, or nullptr. */
 const weight_shape *op_weight(const program *code, const op *self);
 
 #endif

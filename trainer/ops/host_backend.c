@@ -41,13 +41,12 @@ void host_release(host_backend *self)
 {
     for (int i = 0; self->blocks && i < self->layout.block_count; i++)
         pages_free(self->blocks[i], self->layout.blocks[i].bytes);
-    self->blocks = NULL;
+    self->blocks = nullptr;
     placement_free(&self->layout);
 }
 
-status host_write(backend *self, view to, const void *data, error *err)
+status host_write(backend *self, view to, const void *data, [[maybe_unused]] error *err)
 {
-    (void)err;
     unsigned char *first = host_address((host_backend *)self, to);
     const size_t size = element_bytes(to.type), cols = (size_t)to.cols;
     for (size_t row = 0; row < (size_t)to.rows; row++) {
@@ -62,9 +61,8 @@ status host_write(backend *self, view to, const void *data, error *err)
     return OK;
 }
 
-status host_read(backend *self, view from, void *data, error *err)
+status host_read(backend *self, view from, void *data, [[maybe_unused]] error *err)
 {
-    (void)err;
     const unsigned char *first = host_address((host_backend *)self, from);
     const size_t size = element_bytes(from.type), cols = (size_t)from.cols;
     for (size_t row = 0; row < (size_t)from.rows; row++) {
@@ -79,9 +77,8 @@ status host_read(backend *self, view from, void *data, error *err)
     return OK;
 }
 
-status host_submit(backend *self, view totals, error *err)
+status host_submit(backend *self, view totals, [[maybe_unused]] error *err)
 {
-    (void)err;
     host_backend *host = (host_backend *)self;
     const void *values = host_address(host, totals);
     for (int i = 0; i < totals.cols; i++)
@@ -90,9 +87,9 @@ status host_submit(backend *self, view totals, error *err)
     return OK;
 }
 
-status host_wait(backend *self, double totals[TOTALS_LIMIT], bool *repeat, error *err)
+status host_wait(backend *self, double totals[TOTALS_LIMIT], bool *repeat,
+                 [[maybe_unused]] error *err)
 {
-    (void)err;
     memcpy(totals, ((host_backend *)self)->totals, TOTALS_LIMIT * sizeof *totals);
     *repeat = false;
     return OK;

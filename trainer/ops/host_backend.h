@@ -26,10 +26,10 @@ static inline void *host_first(const host_backend *self, view v)
     return self->blocks[place.block] + place.offset + v.offset * element_bytes(v.type);
 }
 
-/* The same, or NULL for an absent view. */
+/* The same, or nullptr for an absent view. */
 static inline void *host_address(const host_backend *self, view v)
 {
-    return view_present(v) ? host_first(self, v) : NULL;
+    return view_present(v) ? host_first(self, v) : nullptr;
 }
 
 /* Ready for a backend_calls table. host_profile times each op through the table's `run`. */

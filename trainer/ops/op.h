@@ -21,9 +21,7 @@
  *
  * keep_n[row, col] is dropout_keeps(row_keys[row], dropout_key, col, dropout_threshold), from
  * shaders/dropout.h, and 1 where `row_keys` is absent. The scale includes 1 / (1 - dropout). */
-enum {
-    LORA_PART_LIMIT = 3
-};
+constexpr int LORA_PART_LIMIT = 3;
 
 typedef struct {
     int first_col, cols;

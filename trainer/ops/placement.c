@@ -78,7 +78,7 @@ status placement_plan(const program *code, size_t alignment, size_t block_limit,
                       error *err)
 {
     const size_t tensors = (size_t)code->tensor_count;
-    *out = (placement){0};
+    *out = (placement){};
     out->places = arena_alloc(&out->pool, tensors, sizeof *out->places);
     out->blocks = arena_alloc(&out->pool, tensors, sizeof *out->blocks);
     tenant *tenants = arena_alloc(&out->pool, tensors, sizeof *tenants);
@@ -110,5 +110,5 @@ status placement_plan(const program *code, size_t alignment, size_t block_limit,
 void placement_free(placement *self)
 {
     arena_free(&self->pool);
-    *self = (placement){0};
+    *self = (placement){};
 }

@@ -57,5 +57,5 @@ void program_free(program *self)
     buffer_free(&self->tensor_storage);
     buffer_free(&self->weight_storage);
     buffer_free(&self->op_storage);
-    *self = (program){0};
+    *self = (program){};
 }

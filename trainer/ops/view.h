@@ -2,7 +2,6 @@
 #ifndef VULKORA_OPS_VIEW_H
 #define VULKORA_OPS_VIEW_H
 
-#include <stdbool.h>
 #include <stddef.h>
 
 typedef enum {
@@ -28,9 +27,7 @@ typedef struct {
 
 /* The columns, strides and offsets of matrices that ops multiply or normalize are multiples of
  * this. The model pads with zeros where it must. */
-enum {
-    WIDTH_UNIT = 8
-};
+constexpr int WIDTH_UNIT = 8;
 
 /* Row-major. A zeroed view is an absent operand. */
 typedef struct {

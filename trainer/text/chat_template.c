@@ -10,14 +10,14 @@
 #include <stdlib.h>
 
 /* A renderer keeps this much between calls, which is enough for nearly every conversation. */
-#define RENDERER_CHUNK_BYTES MIB
+constexpr size_t RENDERER_CHUNK_BYTES = MIB;
 
 struct chat_template {
     arena pool;
     const char *name, *source;
     jinja_program program;
     time_t compiled_at;
-    chat_template *for_tools; /* or NULL */
+    chat_template *for_tools; /* or nullptr */
 };
 
 struct chat_renderer {
@@ -28,7 +28,7 @@ struct chat_renderer {
 status chat_template_compile(const char *name, const char *source, size_t length,
                              chat_template **out, error *err)
 {
-    *out = NULL;
+    *out = nullptr;
     chat_template *self = calloc(1, sizeof *self);
     if (!self)
         return error_memory(err, "compiling the chat template");
@@ -36,7 +36,7 @@ status chat_template_compile(const char *name, const char *source, size_t length
     jinja_parse(&rt, source, length, &self->program);
     self->name = string_terminated(&rt, c_string_value(name));
     self->source = string_terminated(&rt, string_value(source, length));
-    self->compiled_at = time(NULL);
+    self->compiled_at = time(nullptr);
     if (rt.result != OK) {
         chat_template_free(self);
         return error_context(err, rt.result, "%s", name);
@@ -61,7 +61,7 @@ static status compile_file(const char *folder, const char *name, chat_template *
     TRY(path_format(&path, err, "%s/%s", folder, name));
     if (!path_is_file(path.text))
         return OK;
-    buffer text = {0};
+    buffer text = {};
     status st = file_read_text(path.text, JINJA_MAX_SOURCE_BYTES, &text, err);
     if (st == OK)
         st = chat_template_compile(path.text, buffer_text(&text), text.size, out, err);
@@ -73,7 +73,7 @@ static status compile_file(const char *folder, const char *name, chat_template *
 static const json_t *find_named(const json_t *entry, const char *name)
 {
     if (json_is_string(entry))
-        return strcmp(name, "default") == 0 ? entry : NULL;
+        return strcmp(name, "default") == 0 ? entry : nullptr;
     for (size_t i = 0; i < json_array_size(entry); i++) {
         const char *own_name = json_string_value(json_member(json_array_get(entry, i), "name"));
         if (own_name && strcmp(own_name, name) == 0)
@@ -129,7 +129,7 @@ static status define_tokens(chat_template *self, json_t *names, error *err)
 
 status chat_template_open(const char *folder, chat_template **out, error *err)
 {
-    *out = NULL;
+    *out = nullptr;
     json_t *config;
     TRY(read_optional_json(folder, "tokenizer_config.json", &config, err));
     json_t *tables[] = {config, json_member(config, "extra_special_tokens"),
@@ -141,7 +141,7 @@ status chat_template_open(const char *folder, chat_template **out, error *err)
     json_decref(config);
     if (st != OK) {
         chat_template_free(*out);
-        *out = NULL;
+        *out = nullptr;
     }
     return st;
 }
@@ -162,7 +162,7 @@ status chat_renderer_create(chat_renderer **out, error *err)
     if (*out && ((*out)->chunk = malloc(RENDERER_CHUNK_BYTES)))
         return OK;
     free(*out);
-    *out = NULL;
+    *out = nullptr;
     return error_memory(err, "preparing the chat template");
 }
 
@@ -275,7 +275,7 @@ status chat_render(chat_renderer *self, const chat_template *chat, const chat_re
     if (rt.globals) {
         memcpy(rt.globals, globals.items, globals.length * sizeof(value));
         set_variables(&rt, &chat->program, request);
-        jinja_execute(&rt, NULL, chat->program.body);
+        jinja_execute(&rt, nullptr, chat->program.body);
     }
     *out = collect_output(&rt);
     if (rt.result == OK)

@@ -8,7 +8,6 @@
 #include "text/special_tokens.h"
 
 #include <jansson.h>
-#include <stdbool.h>
 #include <stddef.h>
 #include <time.h>
 
@@ -16,7 +15,7 @@ typedef struct chat_template chat_template;
 
 /* Loads the template of the model in `folder`: chat_template.jinja, else the entry in
  * tokenizer_config.json. Of several named templates, conversations with tools get "tool_use" where
- * it exists, and all others "default". A model without a template gives OK and a NULL `*out`. */
+ * it exists, and all others "default". A model without a template gives OK and a nullptr `*out`. */
 status chat_template_open(const char *folder, chat_template **out, error *err);
 
 /* `name` stands for the template in messages. Both texts are copied. */
@@ -32,11 +31,12 @@ bool chat_template_marks_generation(const chat_template *self);
 
 /* The JSON values are only read, reference counts included, so threads may share them. */
 typedef struct {
-    const json_t *messages;  /* an array */
-    size_t message_count;    /* render only this many of the first messages; 0 means all */
-    const json_t *tools;     /* an array, or NULL */
-    const json_t *variables; /* an object of further variables such as enable_thinking, or NULL */
-    const special_tokens *special; /* bos_token and the like, or NULL */
+    const json_t *messages; /* an array */
+    size_t message_count;   /* render only this many of the first messages; 0 means all */
+    const json_t *tools;    /* an array, or nullptr */
+    const json_t
+        *variables; /* an object of further variables such as enable_thinking, or nullptr */
+    const special_tokens *special; /* bos_token and the like, or nullptr */
     bool add_generation_prompt;
     time_t now; /* what strftime_now reports; 0 means when the template was compiled */
 } chat_request;

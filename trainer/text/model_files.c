@@ -5,7 +5,7 @@
 
 status read_optional_json(const char *folder, const char *name, json_t **out, error *err)
 {
-    *out = NULL;
+    *out = nullptr;
     file_path path;
     TRY(path_format(&path, err, "%s/%s", folder, name));
     return path_is_file(path.text) ? json_read_object(path.text, out, err) : OK;

@@ -14,7 +14,7 @@ typedef enum {
 } special_role;
 
 typedef struct {
-    const char *text[SPECIAL_ROLE_COUNT]; /* NULL where no token has the role */
+    const char *text[SPECIAL_ROLE_COUNT]; /* nullptr where no token has the role */
 } special_tokens;
 
 /* "bos_token" and so on: the role's key in configs, and its variable in chat templates. */

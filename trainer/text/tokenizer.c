@@ -11,7 +11,7 @@
 
 typedef struct {
     tokenizer *self;
-    json_t *file, *config, *legacy_names; /* the last two may be NULL */
+    json_t *file, *config, *legacy_names; /* the last two may be nullptr */
     json_t *vocab;
     json_t *added_ids; /* by text */
     int32_t next_id;   /* for an added token that the vocabulary lacks */
@@ -34,7 +34,7 @@ static status assign_id(loader *load, const char *text, int32_t *id, error *err)
     return vocabulary_define(&load->self->tokens, *id, text, strlen(text), err);
 }
 
-/* `flags` is an entry of "added_tokens", or NULL for a special token with no other flag. */
+/* `flags` is an entry of "added_tokens", or nullptr for a special token with no other flag. */
 static status add_token(loader *load, const char *text, const json_t *flags, error *err)
 {
     tokenizer *self = load->self;
@@ -71,7 +71,7 @@ static status read_added_tokens(loader *load, const json_t *listed, json_t *by_i
             continue;
         TRY(add_token(load, text, entry, err));
         if (tokenizer_find(load->self, text, strlen(text)) !=
-            strtol(json_object_iter_key(at), NULL, 10))
+            strtol(json_object_iter_key(at), nullptr, 10))
             return error_set(err, ERR_INPUT,
                              "tokenizer_config.json disagrees on the id of \"%.80s\"; take both "
                              "files from one model",
@@ -176,7 +176,7 @@ static status assign_role(loader *load, special_role role, const char *override,
     if (!self->roles.text[role])
         return error_memory(err, "reading the special tokens");
     if (!json_member(load->added_ids, text) && json_member(load->vocab, text))
-        TRY(add_token(load, text, NULL, err)); /* so that it is never split */
+        TRY(add_token(load, text, nullptr, err)); /* so that it is never split */
     self->role_ids[role] = tokenizer_find(self, text, strlen(text));
     if (override && self->role_ids[role] == TOKEN_NONE)
         return error_set(err, ERR_INPUT,
@@ -204,14 +204,14 @@ static status load_folder(loader *load, const char *folder, const special_tokens
     if (st != OK)
         return error_context(err, st, "%s/tokenizer.json", folder);
     for (special_role role = 0; role < SPECIAL_ROLE_COUNT; role++)
-        TRY(assign_role(load, role, overrides ? overrides->text[role] : NULL, err));
+        TRY(assign_role(load, role, overrides ? overrides->text[role] : nullptr, err));
     return OK;
 }
 
 status tokenizer_open(const char *folder, const special_tokens *overrides, tokenizer **out,
                       error *err)
 {
-    *out = NULL;
+    *out = nullptr;
     loader load = {.self = calloc(1, sizeof(tokenizer))};
     if (!load.self)
         return error_memory(err, "reading the tokenizer");
@@ -269,7 +269,7 @@ int32_t tokenizer_find(const tokenizer *self, const char *text, size_t length)
 const char *tokenizer_token_bytes(const tokenizer *self, int32_t id, size_t *length)
 {
     const bool is_token = id >= 0 && (size_t)id < self->tokens.size;
-    const token_place place = is_token ? self->tokens.places[id] : (token_place){0};
+    const token_place place = is_token ? self->tokens.places[id] : (token_place){};
     *length = place.length;
     return self->tokens.bytes.data + place.offset;
 }

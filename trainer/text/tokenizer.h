@@ -7,19 +7,18 @@
 #include "base/error.h"
 #include "text/special_tokens.h"
 
-#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
-#define TOKEN_NONE (-1)
+constexpr int TOKEN_NONE = -1;
 
 /* The most text that one call encodes. */
-#define TOKENIZER_MAX_TEXT_BYTES ((size_t)1 << 30)
+constexpr size_t TOKENIZER_MAX_TEXT_BYTES = (size_t)1 << 30;
 
 typedef struct tokenizer tokenizer;
 
 /* Reads `folder`/tokenizer.json, and the special tokens' names from tokenizer_config.json and
- * special_tokens_map.json where they exist. `overrides` may be NULL; each name that it sets
+ * special_tokens_map.json where they exist. `overrides` may be nullptr; each name that it sets
  * replaces the model's, and must be a token that the model already has. */
 status tokenizer_open(const char *folder, const special_tokens *overrides, tokenizer **out,
                       error *err);
@@ -66,7 +65,7 @@ typedef struct {
 /* Borrowed from the encoder, until its next call. */
 typedef struct {
     const int32_t *ids;
-    const token_span *spans; /* NULL without ENCODE_SPANS */
+    const token_span *spans; /* nullptr without ENCODE_SPANS */
     size_t count;
 } token_list;
 

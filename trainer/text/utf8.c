@@ -68,9 +68,9 @@ void utf8_append_repaired(buffer *out, const char *text, size_t length)
 
 json_t *utf8_to_json(const char *text)
 {
-    buffer repaired = {0};
+    buffer repaired = {};
     utf8_append_repaired(&repaired, text, strlen(text));
-    json_t *string = repaired.failed ? NULL : json_string(buffer_text(&repaired));
+    json_t *string = repaired.failed ? nullptr : json_string(buffer_text(&repaired));
     buffer_free(&repaired);
     return string;
 }

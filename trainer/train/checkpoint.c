@@ -151,7 +151,7 @@ status checkpoint_write(const checkpoint *self, const run_record *record, const 
     if (st == OK)
         st = path_replace(partial.text, final.text, err);
     if (st != OK)
-        path_remove(partial.text, &(error){0});
+        path_remove(partial.text, &(error){});
     return st;
 }
 
@@ -168,7 +168,7 @@ static status read_bytes(const char *folder, const char *name, buffer *out, erro
 
 status checkpoint_read(const char *folder, checkpoint *out, run_record *record, error *err)
 {
-    *out = (checkpoint){0};
+    *out = (checkpoint){};
     file_path path;
     json_t *state;
     uint64_t hash;
@@ -230,8 +230,8 @@ status checkpoint_list(const char *run_folder, arena *pool, int64_t **steps, siz
 
 status checkpoint_prune(const char *run_folder, int64_t step, int keep, error *err)
 {
-    arena pool = {0};
-    int64_t *steps = NULL;
+    arena pool = {};
+    int64_t *steps = nullptr;
     size_t count;
     status st = checkpoint_list(run_folder, &pool, &steps, &count, err);
     while (st == OK && count > 0 && steps[count - 1] > step)

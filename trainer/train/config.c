@@ -9,7 +9,7 @@
 
 #include <math.h>
 
-#define CONFIG_FILE_LIMIT MIB
+constexpr size_t CONFIG_FILE_LIMIT = MIB;
 
 /* The later origin wins. */
 typedef enum {
@@ -143,8 +143,8 @@ static status store_overrides(const config_source *source, int count, char *cons
 static status store_file(const config_source *source, const config_node *overrides,
                          train_config *config)
 {
-    buffer text = {0};
-    config_node *root = NULL;
+    buffer text = {};
+    config_node *root = nullptr;
     status st = file_read_text(source->file, CONFIG_FILE_LIMIT, &text, source->err);
     if (st == OK)
         st = config_yaml_parse(source->file, buffer_text(&text), text.size, source->pool, &root,
@@ -312,13 +312,13 @@ static status load(const char *path, int argument_count, char *const *arguments,
                    train_config *config, error *err)
 {
     config_source source = {.pool = &config->pool, .ignored = ignored, .err = err};
-    config_node *overrides = NULL;
+    config_node *overrides = nullptr;
     TRY(store_defaults(&source, config));
     TRY(store_overrides(&source, argument_count, arguments, &overrides, config));
     source.file = path;
     if (path)
         TRY(store_file(&source, overrides, config));
-    const status st = resolve(config, path != NULL, err);
+    const status st = resolve(config, path != nullptr, err);
     if (st != OK && path)
         return error_context(err, st, "%s", path);
     return st == ERR_INPUT ? ERR_USAGE : st;
@@ -327,8 +327,8 @@ static status load(const char *path, int argument_count, char *const *arguments,
 status config_load(const char *path, int argument_count, char *const *arguments, train_config *out,
                    error *err)
 {
-    *out = (train_config){0};
-    buffer ignored = {0};
+    *out = (train_config){};
+    buffer ignored = {};
     const status st = load(path, argument_count, arguments, &ignored, out, err);
     if (st != OK)
         config_free(out);
@@ -341,7 +341,7 @@ status config_load(const char *path, int argument_count, char *const *arguments,
 void config_free(train_config *config)
 {
     arena_free(&config->pool);
-    *config = (train_config){0};
+    *config = (train_config){};
 }
 
 int64_t config_warmup_steps(const train_config *config, int64_t total_steps)

@@ -9,7 +9,6 @@
 #include "formats/data_settings.h"
 
 #include <jansson.h>
-#include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
 
@@ -42,9 +41,7 @@ typedef enum {
     CONFIG_ONLY_AT_END,
 } config_strategy;
 
-enum {
-    CONFIG_MAX_KEYS = 96
-};
+constexpr int CONFIG_MAX_KEYS = 96;
 
 typedef struct {
     const char *base_model, *revision_of_model;
@@ -98,9 +95,9 @@ typedef struct {
 } train_config;
 
 /* Reads the file at `path`, which must name a base_model, then applies the overrides: `arguments`
- * holds `--key VALUE`, `--key=VALUE`, `--flag` and `--no-flag`, and nothing else. With a NULL path
- * the overrides apply to the defaults. A fault in the arguments is ERR_USAGE. Logs its notices,
- * such as the list of keys that have no effect. On failure `out` is empty.
+ * holds `--key VALUE`, `--key=VALUE`, `--flag` and `--no-flag`, and nothing else. With a nullptr
+ * path the overrides apply to the defaults. A fault in the arguments is ERR_USAGE. Logs its
+ * notices, such as the list of keys that have no effect. On failure `out` is empty.
  *
  * Paths are ready to open from the working directory. The config owns its text, and the caller may
  * change fields (to what it derived from the data, say) before writing it. */
@@ -119,7 +116,7 @@ int64_t config_eval_interval(const train_config *config, int64_t steps_per_epoch
 int64_t config_save_interval(const train_config *config, int64_t steps_per_epoch,
                              int64_t total_steps);
 
-/* Every key that has a value, with local paths made absolute. NULL when memory runs out. */
+/* Every key that has a value, with local paths made absolute. nullptr when memory runs out. */
 json_t *config_to_json(const train_config *config);
 
 /* The same, as YAML that loads again from any folder. */

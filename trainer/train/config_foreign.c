@@ -19,7 +19,7 @@ const foreign_keys CONFIG_FOREIGN_KEYS[] = {
      "use_kernels use_scattermoe use_sonicmoe experts_implementation embeddings_skip_upcast "
      "peft_autocast_adapter_dtype lora_on_cpu low_cpu_mem_usage max_memory gpu_memory_limit "
      "gc_steps gc_collect_steps torch_empty_cache_steps experimental_skip_move_to_device",
-     ANY, NULL},
+     ANY, nullptr},
     /* Padding and the loading of data. */
     {"pad_to_sequence_len pad_to_multiple_of batch_flattening eval_sample_packing eval_batch_size "
      "sample_packing_group_size sample_packing_bin_size sample_packing_mp_start_method "
@@ -27,14 +27,14 @@ const foreign_keys CONFIG_FOREIGN_KEYS[] = {
      "skip_prepare_dataset dataloader_num_workers dataloader_pin_memory "
      "dataloader_prefetch_factor remove_unused_columns num_dataset_shards_to_save "
      "preprocess_iterable total_num_tokens total_supervised_tokens sample_packing_eff_est",
-     ANY, NULL},
+     ANY, nullptr},
     /* Python's classes and processes. */
     {"model_type type_of_model tokenizer_type processor_type tokenizer_use_fast tokenizer_legacy "
      "tokenizer_save_jinja_files trust_remote_code is_llama_derived_model is_qwen_derived_model "
      "is_mistral_derived_model is_falcon_derived_model freeze_mm_modules strict debug device_map "
      "local_rank ddp ddp_* deepspeed fsdp fsdp_* qlora_sharded_model_loading torchdistx_path "
      "use_ray ray_* deepcompile axolotl_config_path",
-     ANY, NULL},
+     ANY, nullptr},
     /* Logs, uploads and extra outputs. */
     {"logging_steps use_wandb wandb_* use_mlflow mlflow_* hf_mlflow_log_artifacts use_comet "
      "comet_* use_trackio trackio_* use_swanlab swanlab_* use_otel_metrics otel_* gradio_* "
@@ -43,17 +43,17 @@ const foreign_keys CONFIG_FOREIGN_KEYS[] = {
      "hf_use_auth_token save_safetensors save_only_model save_first_step eval_table_size "
      "eval_max_new_tokens do_causal_lm_eval eval_causal_lm_metrics do_bench_eval bench_dataset "
      "bench_split dynamic_checkpoint generate_samples num_generation_samples generation_*",
-     ANY, NULL},
+     ANY, nullptr},
 
     {"plugins",
      "axolotl.integrations.cut_cross_entropy.CutCrossEntropyPlugin "
      "axolotl.integrations.liger.LigerPlugin axolotl.integrations.kernels.KernelsPlugin "
      "axolotl.integrations.swanlab.SwanLabPlugin",
-     NULL},
+     nullptr},
     /* These patterns only shut out a vision tower. */
     {"unfrozen_parameters", "^model.language_model.* ^lm_head.*",
      "only the adapter is trained, so remove it"},
-    {"shuffle_merged_datasets peft_init_lora_weights pretrain_multipack_attn", ON, NULL},
+    {"shuffle_merged_datasets peft_init_lora_weights pretrain_multipack_attn", ON, nullptr},
     {"metric_for_best_model", "loss eval_loss", "the best adapter is the one with the lowest loss"},
     {"load_in_8bit gptq", OFF, "use adapter: qlora for 4 bits, or adapter: lora for 16"},
     {"float32 fp8", OFF, "use precision: f32 or precision: mixed"},
@@ -80,24 +80,24 @@ const foreign_keys CONFIG_FOREIGN_KEYS[] = {
      "cosine_constant_lr_ratio greater_is_better sage_attention scaling_softmax use_pose use_eaft "
      "s2_attention use_onebitllms trainer_cls reward_model process_reward_model trl vllm rl_beta "
      "dpo_* orpo_* kto_*",
-     OFF, NULL},
+     OFF, nullptr},
     {"tensor_parallel_size context_parallel_size sequence_parallel_degree dp_shard_size "
      "dp_replicate_size world_size",
      "1", "a run uses one device, so remove it"},
-    {0},
+    {},
 };
 
 const foreign_keys CONFIG_FOREIGN_DATASET_KEYS[] = {
-    {"trust_remote_code preprocess_shards", ANY, NULL},
+    {"trust_remote_code preprocess_shards", ANY, nullptr},
     {"train_on_split", "train", "use split instead"},
     {"shards shards_idx", OFF, "slice the split instead, as in split: train[:10%]"},
     {"input_transform input_format conversation field_human field_model field_chosen "
      "field_rejected message_field_training_detail split_thinking logprobs_field temperature",
-     OFF, NULL},
-    {0},
+     OFF, nullptr},
+    {},
 };
 
 const foreign_keys CONFIG_FOREIGN_TOKEN_KEYS[] = {
     {"additional_special_tokens", OFF, "the vocabulary stays as it is, so remove it"},
-    {0},
+    {},
 };

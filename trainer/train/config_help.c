@@ -3,10 +3,8 @@
 
 #include <string.h>
 
-enum {
-    HELP_COLUMN = 36,
-    LINE_WIDTH = 100,
-};
+constexpr int HELP_COLUMN = 36;
+constexpr int LINE_WIDTH = 100;
 
 /* Prints words from `column` on, and continues long text at `indent`. */
 static void print_wrapped(FILE *stream, const char *text, int column, int indent, const char *quote)
@@ -30,7 +28,7 @@ static void print_option(FILE *stream, const config_key *key)
         fputc(*c == '_' ? '-' : *c, stream);
     fprintf(stream, "%*s", HELP_COLUMN - column, "");
 
-    buffer text = {0};
+    buffer text = {};
     buffer_append_text(&text, key->help);
     if (key->choices) {
         buffer_append_text(&text, " Takes ");
@@ -60,7 +58,7 @@ static void print_row(FILE *stream, const config_key *key, bool top_level)
         [AFFECTS_SELECTION] = "unless keeping the best",
         [AFFECTS_NOTHING] = "yes",
     };
-    buffer values = {0};
+    buffer values = {};
     config_describe_values(key, &values);
     fprintf(stream, "|`%s`|%s|%s|", key->name, key->help, buffer_text(&values));
     buffer_free(&values);

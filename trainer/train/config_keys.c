@@ -17,25 +17,26 @@
     .name = #field, .offset = offsetof(dataset_settings, field), .kind = key_kind, .help = text
 #define ENTRY_IN(parent, field, key_kind, text) \
     KEY_IN(dataset_settings, parent, field, key_kind, text)
-#define TABLE(title, keys, foreign)          \
-    {                                        \
-        title, keys, COUNT_OF(keys), foreign \
-    }
+#define TABLE(title, keys, foreign) {title, keys, COUNT_OF(keys), foreign}
 
 /* clang-format off */
 
-static const key_choice ADAPTERS[] = {{"qlora", CONFIG_QLORA, NULL}, {"lora", CONFIG_LORA, NULL}, {0}};
+static const key_choice ADAPTERS[] = {
+    {"qlora", CONFIG_QLORA, nullptr},
+    {"lora", CONFIG_LORA, nullptr},
+    {},
+};
 
 static const char F32_STATE[] = "runs as AdamW with f32 state, which is small for an adapter";
 static const key_choice OPTIMIZERS[] = {
-    {"adamw_torch", CONFIG_ADAMW, NULL},
-    {"adamw", CONFIG_ADAMW, NULL},
-    {"adamw_torch_fused", CONFIG_ADAMW, NULL},
-    {"adamw_hf", CONFIG_ADAMW, NULL},
-    {"adamw_apex_fused", CONFIG_ADAMW, NULL},
-    {"adamw_anyprecision", CONFIG_ADAMW, NULL},
-    {"optimi_adamw", CONFIG_ADAMW, NULL},
-    {"paged_adamw_32bit", CONFIG_ADAMW, NULL},
+    {"adamw_torch", CONFIG_ADAMW, nullptr},
+    {"adamw", CONFIG_ADAMW, nullptr},
+    {"adamw_torch_fused", CONFIG_ADAMW, nullptr},
+    {"adamw_hf", CONFIG_ADAMW, nullptr},
+    {"adamw_apex_fused", CONFIG_ADAMW, nullptr},
+    {"adamw_anyprecision", CONFIG_ADAMW, nullptr},
+    {"optimi_adamw", CONFIG_ADAMW, nullptr},
+    {"paged_adamw_32bit", CONFIG_ADAMW, nullptr},
     {"adamw_8bit", CONFIG_ADAMW, F32_STATE},
     {"adamw_bnb_8bit", CONFIG_ADAMW, F32_STATE},
     {"paged_adamw_8bit", CONFIG_ADAMW, F32_STATE},
@@ -44,27 +45,31 @@ static const key_choice OPTIMIZERS[] = {
     {"ao_adamw_8bit", CONFIG_ADAMW, F32_STATE},
     {"ao_adamw_4bit", CONFIG_ADAMW, F32_STATE},
     {"ao_adamw_fp8", CONFIG_ADAMW, F32_STATE},
-    {"sgd", CONFIG_SGD, NULL},
-    {0},
+    {"sgd", CONFIG_SGD, nullptr},
+    {},
 };
 
 static const key_choice SCHEDULERS[] = {
-    {"cosine", CONFIG_COSINE, NULL},
-    {"linear", CONFIG_LINEAR, NULL},
-    {"constant", CONFIG_CONSTANT, NULL},
-    {"constant_with_warmup", CONFIG_CONSTANT_WITH_WARMUP, NULL},
-    {0},
+    {"cosine", CONFIG_COSINE, nullptr},
+    {"linear", CONFIG_LINEAR, nullptr},
+    {"constant", CONFIG_CONSTANT, nullptr},
+    {"constant_with_warmup", CONFIG_CONSTANT_WITH_WARMUP, nullptr},
+    {},
 };
 
 static const key_choice STRATEGIES[] = {
-    {"epoch", CONFIG_EVERY_EPOCH, NULL},
-    {"steps", CONFIG_BY_STEPS, NULL},
-    {"no", CONFIG_ONLY_AT_END, NULL},
-    {0},
+    {"epoch", CONFIG_EVERY_EPOCH, nullptr},
+    {"steps", CONFIG_BY_STEPS, nullptr},
+    {"no", CONFIG_ONLY_AT_END, nullptr},
+    {},
 };
 
-static const key_choice PRECISIONS[] = {{"mixed", CONFIG_MIXED, NULL}, {"f32", CONFIG_F32, NULL},
-                                        {"bf16", CONFIG_BF16, NULL}, {0}};
+static const key_choice PRECISIONS[] = {
+    {"mixed", CONFIG_MIXED, nullptr},
+    {"f32", CONFIG_F32, nullptr},
+    {"bf16", CONFIG_BF16, nullptr},
+    {},
+};
 
 static const config_key CUSTOM_FORMAT_KEYS[] = {
     {ENTRY_IN(custom, format, KEY_TEXT, "The prompt, with `{instruction}` and `{input}`.")},
@@ -76,14 +81,14 @@ static const config_key CUSTOM_FORMAT_KEYS[] = {
     {ENTRY_IN(custom, field_input, KEY_TEXT, "The input column, if not `input`.")},
     {ENTRY_IN(custom, field_output, KEY_TEXT, "The output column, if not `output`.")},
 };
-static const key_table CUSTOM_FORMAT_TABLE = TABLE("Under `type`", CUSTOM_FORMAT_KEYS, NULL);
+static const key_table CUSTOM_FORMAT_TABLE = TABLE("Under `type`", CUSTOM_FORMAT_KEYS, nullptr);
 
 static const config_key PROPERTY_KEYS[] = {
     {ENTRY_IN(message_property_mappings, role, KEY_TEXT, "The key of a message's role.")},
     {ENTRY_IN(message_property_mappings, content, KEY_TEXT, "The key of a message's text.")},
 };
 static const key_table PROPERTY_TABLE =
-    TABLE("Under `message_property_mappings`", PROPERTY_KEYS, NULL);
+    TABLE("Under `message_property_mappings`", PROPERTY_KEYS, nullptr);
 
 static const config_key ROLE_KEYS[] = {
     {ENTRY_IN(roles, system, KEY_LIST, "The data's names for the system role.")},
@@ -91,7 +96,7 @@ static const config_key ROLE_KEYS[] = {
     {ENTRY_IN(roles, assistant, KEY_LIST, "Its names for the assistant.")},
     {ENTRY_IN(roles, tool, KEY_LIST, "Its names for tool results.")},
 };
-static const key_table ROLE_TABLE = TABLE("Under `roles`", ROLE_KEYS, NULL);
+static const key_table ROLE_TABLE = TABLE("Under `roles`", ROLE_KEYS, nullptr);
 
 static const config_key DATASET_KEYS[] = {
     {ENTRY(path, KEY_INPUT, "A file, a folder or a Hub dataset. Required.")},
@@ -261,5 +266,5 @@ const key_table CONFIG_TABLE = TABLE("Top-level keys", KEYS, CONFIG_FOREIGN_KEYS
 
 /* clang-format on */
 
-_Static_assert(COUNT_OF(KEYS) <= CONFIG_MAX_KEYS, "raise CONFIG_MAX_KEYS");
-_Static_assert(sizeof(config_adapter) == sizeof(int), "choices are stored as int");
+static_assert(COUNT_OF(KEYS) <= CONFIG_MAX_KEYS, "raise CONFIG_MAX_KEYS");
+static_assert(sizeof(config_adapter) == sizeof(int), "choices are stored as int");

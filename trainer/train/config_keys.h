@@ -28,16 +28,16 @@ typedef enum {
 } key_effect;
 
 typedef struct {
-    const char *name; /* NULL ends a list. A value is written under its first name. */
+    const char *name; /* nullptr ends a list. A value is written under its first name. */
     int value;
     const char *notice;
 } key_choice;
 
 /* Keys of Axolotl's that have no field here. */
 typedef struct {
-    const char *names;    /* separated by spaces; "wandb_*" is a prefix. NULL ends a list. */
+    const char *names;    /* separated by spaces; "wandb_*" is a prefix. nullptr ends a list. */
     const char *harmless; /* the values that change nothing, likewise; "*" is any value at all */
-    const char *remedy;   /* for other values, or NULL for "remove it" */
+    const char *remedy;   /* for other values, or nullptr for "remove it" */
 } foreign_keys;
 
 typedef struct key_table key_table;
@@ -61,14 +61,15 @@ struct key_table {
     const char *title;
     const config_key *keys;
     size_t count;
-    const foreign_keys *foreign; /* or NULL */
+    const foreign_keys *foreign; /* or nullptr */
 };
 
 extern const key_table CONFIG_TABLE, CONFIG_DATASET_TABLE;
 extern const foreign_keys CONFIG_FOREIGN_KEYS[], CONFIG_FOREIGN_DATASET_KEYS[],
     CONFIG_FOREIGN_TOKEN_KEYS[];
 
-/* Names match in any letter case, and with dashes for underscores. These give NULL for no match. */
+/* Names match in any letter case, and with dashes for underscores. These give nullptr for no match.
+ */
 bool config_same_name(const char *a, const char *b);
 const config_key *config_key_find(const key_table *table, const char *name);
 const foreign_keys *config_foreign_find(const key_table *table, const char *name);
@@ -76,7 +77,7 @@ const foreign_keys *config_foreign_find(const key_table *table, const char *name
 /* Whether `word` is in a list such as foreign_keys.names. */
 bool config_word_listed(const char *list, const char *word);
 
-/* The nearest known key, kept in `pool`, or NULL. */
+/* The nearest known key, kept in `pool`, or nullptr. */
 const char *config_key_suggest(const key_table *table, const char *name, arena *pool);
 
 #endif

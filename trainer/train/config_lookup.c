@@ -46,7 +46,7 @@ const config_key *config_key_find(const key_table *table, const char *name)
     for (size_t i = 0; i < table->count; i++)
         if (config_same_name(name, table->keys[i].name))
             return &table->keys[i];
-    return NULL;
+    return nullptr;
 }
 
 const foreign_keys *config_foreign_find(const key_table *table, const char *name)
@@ -54,7 +54,7 @@ const foreign_keys *config_foreign_find(const key_table *table, const char *name
     for (const foreign_keys *row = table->foreign; row && row->names; row++)
         if (config_word_listed(row->names, name))
             return row;
-    return NULL;
+    return nullptr;
 }
 
 const char *config_key_suggest(const key_table *table, const char *name, arena *pool)

@@ -4,14 +4,12 @@
 #include "train/config_keys.h"
 #include "train/config_yaml.h"
 
-enum {
-    FEWEST_ROWS_TO_HOLD_OUT_FROM = 20,
-    MOST_HELD_OUT = 200,
-    FEWEST_STEPS_IN_EPOCH = 25, /* a batch grows only while this many steps remain */
-    LARGEST_BATCH = 16,
-    MOST_TOKENS_IN_STEP = 16384,
-    LONG_EPOCH_STEPS = 200,
-};
+constexpr int FEWEST_ROWS_TO_HOLD_OUT_FROM = 20;
+constexpr int MOST_HELD_OUT = 200;
+constexpr int FEWEST_STEPS_IN_EPOCH = 25; /* a batch grows only while this many steps remain */
+constexpr int LARGEST_BATCH = 16;
+constexpr int MOST_TOKENS_IN_STEP = 16384;
+constexpr int LONG_EPOCH_STEPS = 200;
 
 /* Shown even at their defaults, since they are the first to be changed. */
 #define MAIN_KEYS                                                                       \
@@ -87,7 +85,7 @@ static void show_given_and_main_keys(starter *self)
 /* The comments are the table's help, so none holds text from the user. */
 static status write_commented(const json_t *shown, buffer *out, error *err)
 {
-    const char *heading = NULL;
+    const char *heading = nullptr;
     for (size_t i = 0; i < CONFIG_TABLE.count; i++) {
         const config_key *key = &CONFIG_TABLE.keys[i];
         json_t *value = json_object_get(shown, key->name);
@@ -96,7 +94,7 @@ static status write_commented(const json_t *shown, buffer *out, error *err)
             continue;
         if (heading)
             buffer_format(out, "\n## %s\n", heading);
-        heading = NULL;
+        heading = nullptr;
         buffer_format(out, "# %s\n", key->help);
         json_t *pair = json_pack("{s:O}", key->name, value);
         const status st = config_yaml_emit(pair, out, err);
@@ -119,7 +117,7 @@ status config_starter(const train_config *given, data_size data, buffer *out, er
         (long long)data.examples, (long long)data.tokens);
     /* Given nothing, the emitter explains the failure. */
     const status st =
-        self.failed ? config_yaml_emit(NULL, out, err) : write_commented(self.shown, out, err);
+        self.failed ? config_yaml_emit(nullptr, out, err) : write_commented(self.shown, out, err);
     json_decref(self.shown);
     return st == OK && out->failed ? error_memory(err, "writing a config") : st;
 }

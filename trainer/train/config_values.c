@@ -65,7 +65,7 @@ static const char *describe_node(const config_node *node)
 static status refuse_value(const config_source *source, const config_key *key,
                            const config_node *value)
 {
-    buffer wanted = {0};
+    buffer wanted = {};
     config_describe_values(key, &wanted);
     error_write(source->err, "%s is %.80s, but must be %s", key->name, describe_node(value),
                 buffer_text(&wanted));
@@ -73,7 +73,7 @@ static status refuse_value(const config_source *source, const config_key *key,
     return locate(source, value, ERR_INPUT);
 }
 
-/* Reads a finite number, in which YAML allows underscores. Gives the text after it, or NULL. */
+/* Reads a finite number, in which YAML allows underscores. Gives the text after it, or nullptr. */
 static const char *read_number(const char *text, double *out)
 {
     char digits[64];
@@ -84,7 +84,7 @@ static const char *read_number(const char *text, double *out)
     digits[count] = '\0';
     char *end;
     *out = strtod(digits, &end);
-    return count > 0 && !*end && isfinite(*out) ? text : NULL;
+    return count > 0 && !*end && isfinite(*out) ? text : nullptr;
 }
 
 static bool store_number(const config_key *key, const char *text, void *field)
@@ -160,7 +160,7 @@ static status store_path(const config_source *source, const config_key *key, con
     if (!*text)
         return OK;
     const char *home = getenv("HOME");
-    const char *slash = source->file ? strrchr(source->file, '/') : NULL;
+    const char *slash = source->file ? strrchr(source->file, '/') : nullptr;
     *field = text;
     if (home && strncmp(text, "~/", 2) == 0) {
         *field = arena_format(source->pool, "%s%s", home, text + 1);
@@ -210,7 +210,7 @@ static const config_node *first_item(const config_node *value)
 
 static const config_node *next_item(const config_node *value, const config_node *item)
 {
-    return value->kind == NODE_LIST ? item->next : NULL;
+    return value->kind == NODE_LIST ? item->next : nullptr;
 }
 
 static status split_names(const config_source *source, const char *text, const char **items,
@@ -310,7 +310,7 @@ status config_store(const config_source *source, const config_key *key, const co
     return store_scalar(source, key, value, field);
 }
 
-/* The part of `value` that would change the result, or NULL. */
+/* The part of `value` that would change the result, or nullptr. */
 static const config_node *find_harm(const foreign_keys *foreign, const config_node *value)
 {
     for (const config_node *item = first_item(value); item; item = next_item(value, item)) {
@@ -320,14 +320,14 @@ static const config_node *find_harm(const foreign_keys *foreign, const config_no
             (*item->text && !config_word_listed(foreign->harmless, item->text)))
             return item;
     }
-    return NULL;
+    return nullptr;
 }
 
 static status pass_foreign(const config_source *source, const foreign_keys *foreign,
                            const config_node *pair)
 {
     const bool any_value = strcmp(foreign->harmless, "*") == 0;
-    const config_node *harm = any_value ? NULL : find_harm(foreign, pair);
+    const config_node *harm = any_value ? nullptr : find_harm(foreign, pair);
     if (harm)
         return refuse(source, pair, ERR_UNSUPPORTED,
                       "%.80s%s%.120s is not supported, and would change the result; %s", pair->key,

@@ -7,7 +7,7 @@
 
 /* Where values come from. */
 typedef struct {
-    const char *file; /* NULL for the command line */
+    const char *file; /* nullptr for the command line */
     arena *pool;      /* holds the nodes, and receives what the fields point to */
     buffer *ignored;  /* gathers the names of keys that have no effect */
     error *err;

@@ -24,13 +24,13 @@ static json_t *describe_input(const char *path)
     return json_string(path);
 }
 
-/* Returns `array` with `item`, or NULL, having released both. */
+/* Returns `array` with `item`, or nullptr, having released both. */
 static json_t *append(json_t *array, json_t *item)
 {
     if (json_array_append_new(array, item) == 0)
         return array;
     json_decref(array);
-    return NULL;
+    return nullptr;
 }
 
 static json_t *describe_list(const text_list *list)
@@ -120,7 +120,7 @@ static json_t *describe_record(const train_config *config, const key_table *tabl
             json_decref(value);
         } else if (json_object_set_new(object, key->name, value) != 0) {
             json_decref(object);
-            return NULL;
+            return nullptr;
         }
     }
     return object;
@@ -140,7 +140,7 @@ json_t *config_to_json(const train_config *config)
 status config_write(const train_config *config, const char *path, error *err)
 {
     json_t *settings = config_to_json(config);
-    buffer text = {0};
+    buffer text = {};
     status st = config_yaml_emit(settings, &text, err);
     if (st == OK)
         st = file_write(path, text.data, text.size, err);

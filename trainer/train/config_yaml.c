@@ -84,7 +84,7 @@ static status read_alias(reader *self, config_node *node)
     for (const anchor *known = self->anchors; known; known = known->earlier) {
         if (strcmp(known->name, (const char *)self->event.data.alias.anchor) == 0) {
             *node = *known->node;
-            node->next = NULL;
+            node->next = nullptr;
             self->node_count += known->node_count;
             return OK;
         }
@@ -107,7 +107,7 @@ static status inherit(reader *self, config_node *mapping, const config_node *sou
         if (!*link)
             return error_memory(self->err, "reading a config");
         **link = *pair;
-        (*link)->next = NULL;
+        (*link)->next = nullptr;
         mapping->child_count++;
     }
     return OK;
@@ -138,7 +138,7 @@ static status read_pair(reader *self, int depth, config_node **out)
 static status read_children(reader *self, int depth, config_node *node)
 {
     config_node **link = &node->first_child;
-    const config_node *merged = NULL;
+    const config_node *merged = nullptr;
     for (;;) {
         TRY(advance(self));
         if (self->event.type == YAML_SEQUENCE_END_EVENT ||
@@ -167,7 +167,7 @@ static const char *anchor_name(const yaml_event_t *event)
     case YAML_MAPPING_START_EVENT:
         return (const char *)event->data.mapping_start.anchor;
     default:
-        return NULL;
+        return nullptr;
     }
 }
 
@@ -255,7 +255,7 @@ static void format_real(double value, char *text, size_t size)
 {
     for (int digits = 15; digits <= 17; digits++) {
         snprintf(text, size, "%.*g", digits, value);
-        if (strtod(text, NULL) == value)
+        if (strtod(text, nullptr) == value)
             break;
     }
     if (strchr(text, 'e') && !strchr(text, '.'))
@@ -265,7 +265,7 @@ static void format_real(double value, char *text, size_t size)
 /* These give the new node's id, or 0 on failure. */
 static int add_scalar(yaml_document_t *document, const char *text, bool quoted)
 {
-    return yaml_document_add_scalar(document, NULL, (const yaml_char_t *)text, -1,
+    return yaml_document_add_scalar(document, nullptr, (const yaml_char_t *)text, -1,
                                     quoted ? YAML_DOUBLE_QUOTED_SCALAR_STYLE
                                            : YAML_PLAIN_SCALAR_STYLE);
 }
@@ -274,7 +274,7 @@ static int add_value(yaml_document_t *document, json_t *value);
 
 static int add_mapping(yaml_document_t *document, json_t *object)
 {
-    const int mapping = yaml_document_add_mapping(document, NULL, YAML_BLOCK_MAPPING_STYLE);
+    const int mapping = yaml_document_add_mapping(document, nullptr, YAML_BLOCK_MAPPING_STYLE);
     const char *name;
     json_t *member;
     json_object_foreach (object, name, member) {
@@ -290,7 +290,7 @@ static int add_list(yaml_document_t *document, json_t *array)
 {
     const bool long_items = json_is_object(json_array_get(array, 0));
     const int list = yaml_document_add_sequence(
-        document, NULL, long_items ? YAML_BLOCK_SEQUENCE_STYLE : YAML_FLOW_SEQUENCE_STYLE);
+        document, nullptr, long_items ? YAML_BLOCK_SEQUENCE_STYLE : YAML_FLOW_SEQUENCE_STYLE);
     for (size_t i = 0; i < json_array_size(array); i++) {
         const int item = add_value(document, json_array_get(array, i));
         if (!list || !item || !yaml_document_append_sequence_item(document, list, item))
@@ -331,7 +331,7 @@ status config_yaml_emit(json_t *value, buffer *out, error *err)
     yaml_emitter_set_output(&emitter, append_output, out);
     yaml_emitter_set_unicode(&emitter, 1);
     yaml_emitter_set_width(&emitter, -1);
-    bool written = yaml_document_initialize(&document, NULL, NULL, NULL, 1, 1);
+    bool written = yaml_document_initialize(&document, nullptr, nullptr, nullptr, 1, 1);
     if (written && !add_value(&document, value)) {
         yaml_document_delete(&document);
         written = false;

@@ -7,10 +7,8 @@
 
 #include <jansson.h>
 
-enum {
-    CONFIG_MAX_DEPTH = 32,
-    CONFIG_MAX_NODES = 20000, /* with aliases expanded */
-};
+constexpr int CONFIG_MAX_DEPTH = 32;
+constexpr int CONFIG_MAX_NODES = 20000; /* with aliases expanded */
 
 typedef enum {
     NODE_NULL,
@@ -22,7 +20,7 @@ typedef enum {
 typedef struct config_node config_node;
 struct config_node {
     config_node_kind kind;
-    const char *key;  /* in the mapping that holds it, or NULL */
+    const char *key;  /* in the mapping that holds it, or nullptr */
     const char *text; /* of a scalar; otherwise empty */
     size_t line;      /* of its key, if it has one */
     config_node *first_child, *next;

@@ -34,7 +34,7 @@ static status make_gradient(const gradient_problem *problem, backend *device, st
     TRY(model_write_adapter(steps->net, STATE_VALUES, problem->spec.adapter, 0, err));
     TRY(problem->source->reserve(problem->source, problem->plan.pass_rows, err));
     step_outcome outcome;
-    TRY(step_train(steps, 0, NULL, false, &outcome, err));
+    TRY(step_train(steps, 0, nullptr, false, &outcome, err));
     *loss = outcome.loss;
     return OK;
 }
@@ -42,7 +42,7 @@ static status make_gradient(const gradient_problem *problem, backend *device, st
 status gradient_compute(const gradient_problem *problem, backend *device, gradient_result *out,
                         error *err)
 {
-    *out = (gradient_result){0};
+    *out = (gradient_result){};
     stepper steps;
     status st = make_gradient(problem, device, &steps, &out->loss, err);
     if (st == OK)
@@ -61,7 +61,7 @@ static void note_error(worst_tensor *worst, double value, const char *path, cons
 
 worst_tensor gradient_compare(const gradient_result *got, const gradient_result *want)
 {
-    worst_tensor worst = {0};
+    worst_tensor worst = {};
     note_error(&worst, fabs(got->loss / want->loss - 1), "the loss", "");
     for (size_t i = 0; i < want->gradient.module_count; i++) {
         const peft_module *mine = &got->gradient.modules[i], *right = &want->gradient.modules[i];
@@ -83,7 +83,7 @@ static status measure_slope(stepper *steps, view element, double *slope, error *
     for (int side = 0; side < 2; side++) {
         step_outcome outcome;
         TRY(device->calls->write(device, element, &(double){value + (side ? nudge : -nudge)}, err));
-        TRY(step_train(steps, 0, NULL, false, &outcome, err));
+        TRY(step_train(steps, 0, nullptr, false, &outcome, err));
         losses[side] = outcome.loss;
     }
     *slope = (losses[1] - losses[0]) / (2 * nudge);
@@ -140,9 +140,9 @@ static status check_layers(stepper *steps, const peft_adapter *gradient, worst_t
 status gradient_check_differences(const gradient_problem *problem, backend *reference,
                                   worst_tensor *out, error *err)
 {
-    *out = (worst_tensor){0};
+    *out = (worst_tensor){};
     stepper steps;
-    peft_adapter gradient = {0};
+    peft_adapter gradient = {};
     double loss;
     status st = make_gradient(problem, reference, &steps, &loss, err);
     if (st == OK)

@@ -5,9 +5,9 @@
 #include "train/step.h"
 
 /* The bounds on each tensor's relative L2 error. */
-#define BOUND_DIFFERENCES 1e-6
-#define BOUND_F32 1e-4
-#define BOUND_MIXED 1e-2
+constexpr double BOUND_DIFFERENCES = 1e-6;
+constexpr double BOUND_F32 = 1e-4;
+constexpr double BOUND_MIXED = 1e-2;
 
 typedef struct {
     model_spec spec; /* its adapter holds values */

@@ -9,9 +9,7 @@
 
 #include <math.h>
 
-enum {
-    SKIPPED_IN_A_ROW_LIMIT = 3
-};
+constexpr int SKIPPED_IN_A_ROW_LIMIT = 3;
 
 typedef struct {
     training_setup setup;
@@ -36,7 +34,7 @@ static status restore(loop *self, checkpoint *saved, error *err)
     backend *device = model_backend(net);
     *self->progress = saved->progress;
     self->best = saved->best;
-    saved->best = (peft_adapter){0};
+    saved->best = (peft_adapter){};
     TRY(model_write_adapter(net, STATE_VALUES, &saved->values, 0, err));
     if (has_moments(self)) {
         TRY(model_write_adapter(net, STATE_FIRST_MOMENT, &saved->first_moment, 0, err));

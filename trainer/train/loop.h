@@ -12,7 +12,7 @@ typedef struct {
     model *net;                /* its adapter is not written yet */
     const peft_adapter *start; /* the adapter that a fresh run starts from */
     batch_source *training;
-    batch_source *validation; /* may be NULL */
+    batch_source *validation; /* may be nullptr */
 } training_setup;
 
 typedef struct {

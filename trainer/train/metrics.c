@@ -12,7 +12,7 @@ static status write_failed(const metrics_log *self, error *err)
 status metrics_open(const char *folder, const char *earlier_lines, bool tensorboard,
                     metrics_log *out, error *err)
 {
-    *out = (metrics_log){0};
+    *out = (metrics_log){};
     buffer_append_text(&out->lines, earlier_lines);
     TRY(path_format(&out->path, err, "%s/" METRICS_FILE, folder));
     TRY(file_write(out->path.text, earlier_lines, strlen(earlier_lines), err));
@@ -59,5 +59,5 @@ void metrics_close(metrics_log *self)
         fclose(self->stream);
     tensorboard_close(&self->events);
     buffer_free(&self->lines);
-    self->stream = NULL;
+    self->stream = nullptr;
 }

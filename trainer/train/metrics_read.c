@@ -15,7 +15,7 @@ status metrics_parse(const char *lines, buffer *steps, error *err)
 {
     const char *end;
     for (size_t number = 1; (end = strchr(lines, '\n')); lines = end + 1, number++) {
-        json_t *line = json_loadb(lines, (size_t)(end - lines), 0, NULL);
+        json_t *line = json_loadb(lines, (size_t)(end - lines), 0, nullptr);
         const step_metrics step = {.step = json_integer_value(json_member(line, "step")),
                                    .epoch = number_in(line, "epoch"),
                                    .loss = number_in(line, "loss"),
@@ -23,7 +23,7 @@ status metrics_parse(const char *lines, buffer *steps, error *err)
                                    .learning_rate = number_in(line, "learning_rate"),
                                    .tokens = json_integer_value(json_member(line, "tokens")),
                                    .seconds = number_in(line, "seconds"),
-                                   .evaluated = json_object_get(line, "eval_loss") != NULL,
+                                   .evaluated = json_object_get(line, "eval_loss") != nullptr,
                                    .eval_loss = number_in(line, "eval_loss")};
         json_decref(line);
         if (step.step < 1)

@@ -9,7 +9,7 @@
 
 #include <math.h>
 
-#define SOURCE_FILE_LIMIT GIB
+constexpr size_t SOURCE_FILE_LIMIT = GIB;
 
 /* The policy forbids scripts and requests, should any text ever get past add_text. */
 static const char HEAD[] =
@@ -130,8 +130,8 @@ static void add_curves(buffer *page, const step_metrics *steps, size_t count,
         SPEED,
         CURVES
     };
-    chart_series curves[CURVES] = {
-        [TRAINING] = {.name = "training"}, [VALIDATION] = {.name = "validation", .marked = true}};
+    chart_series curves[CURVES] = {[TRAINING] = {.name = "training"},
+                                   [VALIDATION] = {.name = "validation", .marked = true}};
     chart_add_point(&curves[VALIDATION], 0, first_eval_loss);
     for (const step_metrics *at = steps; at < steps + count; at++) {
         const double step = (double)at->step;
@@ -184,7 +184,7 @@ static status read_run(const char *folder, run_files *out, error *err)
 {
     TRY(path_absolute(folder, &out->folder, err));
     TRY(read_if_there(folder, RESOLVED_CONFIG_FILE, &out->settings, err));
-    buffer lines = {0};
+    buffer lines = {};
     status st = read_if_there(folder, METRICS_FILE, &lines, err);
     if (st == OK && (st = metrics_parse(buffer_text(&lines), &out->steps, err)) != OK)
         error_prepend(err, "%s/" METRICS_FILE, folder);
@@ -224,8 +224,8 @@ status report_write(const char *folder, const report_findings *findings, error *
 {
     file_path path;
     TRY(path_format(&path, err, "%s/" REPORT_FILE, folder));
-    run_files run = {0};
-    buffer page = {0};
+    run_files run = {};
+    buffer page = {};
     status st = read_run(folder, &run, err);
     if (st == OK) {
         compose(&page, &run, findings);

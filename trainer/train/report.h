@@ -4,7 +4,6 @@
 
 #include "base/error.h"
 
-#include <stdbool.h>
 #include <stddef.h>
 
 /* A measure of the base model and of the tuned one. NaN is shown as not measured. */

@@ -5,18 +5,16 @@
 #include <math.h>
 
 /* The drawing, and the edges of the plot within it. */
-enum {
-    WIDTH = 480,
-    HEIGHT = 250,
-    LEFT = 58,
-    RIGHT = WIDTH - 24,
-    TOP = 10,
-    BOTTOM = HEIGHT - 38,
+constexpr int WIDTH = 480;
+constexpr int HEIGHT = 250;
+constexpr int LEFT = 58;
+constexpr int RIGHT = WIDTH - 24;
+constexpr int TOP = 10;
+constexpr int BOTTOM = HEIGHT - 38;
 
-    MAX_TICKS = 5,
-    MAX_POINTS = 400, /* about one for each pixel */
-    MAX_DOTS = 60,
-};
+constexpr int MAX_TICKS = 5;
+constexpr int MAX_POINTS = 400; /* about one for each pixel */
+constexpr int MAX_DOTS = 60;
 
 /* From 0 to ticks * spacing. */
 typedef struct {
@@ -62,7 +60,7 @@ void chart_add_point(chart_series *series, double step, double value)
 /* Of the points from `first`, at most `run` of them. */
 static chart_point mean_of(const chart_point *points, size_t count, size_t first, size_t run)
 {
-    chart_point mean = {0};
+    chart_point mean = {};
     const size_t taken = MIN(run, count - first);
     for (size_t i = first; i < first + taken; i++) {
         mean.step += points[i].step / (double)taken;
@@ -73,7 +71,7 @@ static chart_point mean_of(const chart_point *points, size_t count, size_t first
 
 static plot plot_holding(const chart_series *series, int series_count)
 {
-    chart_point highest = {0};
+    chart_point highest = {};
     for (int s = 0; s < series_count; s++) {
         size_t count;
         const chart_point *points = points_of(&series[s], &count);

@@ -84,7 +84,7 @@ status run_folder_open(const train_config *config, run_folder *out, error *err)
         return error_set(err, ERR_INPUT,
                          "another run is using %s; wait for it, or choose another output_dir",
                          out->path);
-    arena pool = {0};
+    arena pool = {};
     int64_t *steps;
     size_t count;
     status st = checkpoint_list(out->path, &pool, &steps, &count, err);
@@ -133,7 +133,7 @@ static status clear_earlier_files(const run_folder *self, error *err)
         TRY(remove_file(self->path, REPORT_FILE, err));
         TRY(remove_file(self->path, PREDICTIONS_FILE, err));
     }
-    arena pool = {0};
+    arena pool = {};
     char **names;
     size_t count = 0;
     status st = folder_list(self->path, &pool, &names, &count, err);

@@ -25,7 +25,7 @@ status run_record_write(const run_record *self, const char *folder, error *err)
 
 status run_record_read(const char *folder, run_record *out, error *err)
 {
-    *out = (run_record){0};
+    *out = (run_record){};
     file_path path;
     json_t *record;
     TRY(path_format(&path, err, "%s/" RUN_RECORD_FILE, folder));
@@ -62,7 +62,7 @@ status run_record_read(const char *folder, run_record *out, error *err)
 void run_record_free(run_record *self)
 {
     json_decref(self->source);
-    *self = (run_record){0};
+    *self = (run_record){};
 }
 
 void run_record_warn_if_other_base(const run_record *self, uint64_t weights, const char *folder)
@@ -78,7 +78,7 @@ status run_record_check_unchanged(const run_record *saved, const run_record *now
                           : saved->training != now->training ? "the data in datasets has"
                           : saved->validation != now->validation
                               ? "the validation data (test_datasets) has"
-                              : NULL;
+                              : nullptr;
     if (changed)
         return error_set(err, ERR_INPUT,
                          "%s changed since the run began; restore that to resume, or choose "

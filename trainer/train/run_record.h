@@ -9,16 +9,14 @@
 
 #define RUN_RECORD_FILE "run.json"
 
-enum {
-    RUN_FORMAT_VERSION = 1 /* of the record and of checkpoints */
-};
+constexpr int RUN_FORMAT_VERSION = 1; /* of the record and of checkpoints */
 
 typedef struct {
     uint64_t weights, training, validation; /* fingerprints */
     time_t started;                         /* some templates write the date into prompts */
     bool quantized;
     stop_tokens stops;
-    const char *chat_template; /* the source of one that replaced the model's own, or NULL */
+    const char *chat_template; /* the source of one that replaced the model's own, or nullptr */
     const char *bos_token, *eos_token; /* likewise */
     json_t *config;                    /* from config_to_json */
     json_t *source;                    /* owns the above, once read */
@@ -26,7 +24,7 @@ typedef struct {
 
 status run_record_write(const run_record *self, const char *folder, error *err);
 
-/* A folder without a record gives OK and a NULL `out->source`. */
+/* A folder without a record gives OK and a nullptr `out->source`. */
 status run_record_read(const char *folder, run_record *out, error *err);
 void run_record_free(run_record *self);
 

@@ -4,9 +4,7 @@
 #include "base/random.h"
 
 /* A back end settles its 16-bit scales in a few tries; this bound is for a faulty one. */
-enum {
-    REPEAT_LIMIT = 64
-};
+constexpr int REPEAT_LIMIT = 64;
 
 static status queue_passes(model *net, batch_source *source, pass_kind kind, int64_t step,
                            uint64_t seed, step_summary *summary, error *err)
@@ -63,7 +61,7 @@ static status evaluate_step(model *net, batch_source *source, int64_t step, step
     for (int attempt = 0; attempt < REPEAT_LIMIT; attempt++) {
         step_result result;
         TRY(queue_passes(net, source, PASS_EVALUATE, step, 0, &out->data, err));
-        TRY(model_end_step(net, NULL, err));
+        TRY(model_end_step(net, nullptr, err));
         TRY(model_wait(net, &result, err));
         out->loss = result.loss;
         if (!result.repeat)

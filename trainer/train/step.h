@@ -20,9 +20,9 @@ typedef struct {
     double gradient_norm; /* before clipping; if it is not finite, nothing was updated */
 } step_outcome;
 
-/* Trains on one step; with a NULL rule, only makes its gradient. With `look_ahead`, a device that
- * works on its own gets the next step's passes before this one is waited for, so that it is never
- * idle. The next use of the model must then be that step. */
+/* Trains on one step; with a nullptr rule, only makes its gradient. With `look_ahead`, a device
+ * that works on its own gets the next step's passes before this one is waited for, so that it is
+ * never idle. The next use of the model must then be that step. */
 status step_train(stepper *self, int64_t step, const update_rule *rule, bool look_ahead,
                   step_outcome *out, error *err);
 

@@ -81,7 +81,7 @@ static void write_event(FILE *stream, int64_t step, int field, const void *conte
     uint64_t seconds_bits;
     memcpy(&seconds_bits, &seconds, sizeof seconds_bits);
 
-    message event = {0}, record = {0};
+    message event = {}, record = {};
     put_varint(&event, EVENT_WALL_TIME);
     put_fixed(&event, seconds_bits, 8);
     put_varint(&event, EVENT_STEP);
@@ -97,7 +97,7 @@ static void write_event(FILE *stream, int64_t step, int field, const void *conte
 
 static void put_scalar(message *summary, const char *tag, double scalar)
 {
-    message value = {0};
+    message value = {};
     put_with_length(&value, VALUE_TAG, tag, strlen(tag));
     put_varint(&value, VALUE_SCALAR);
     put_fixed(&value, f32_bits((float)scalar), 4);
@@ -107,7 +107,7 @@ static void put_scalar(message *summary, const char *tag, double scalar)
 /* The tags are those of transformers' Trainer, so that runs of both share a chart. */
 static void write_step(FILE *stream, const step_metrics *step)
 {
-    message summary = {0};
+    message summary = {};
     put_scalar(&summary, "train/loss", step->loss);
     put_scalar(&summary, "train/grad_norm", step->grad_norm);
     put_scalar(&summary, "train/learning_rate", step->learning_rate);
@@ -127,7 +127,7 @@ static status flush(const tensorboard_log *self, error *err)
 
 static status remove_earlier_files(const char *folder, error *err)
 {
-    arena pool = {0};
+    arena pool = {};
     char **names;
     size_t count = 0;
     status st = folder_list(folder, &pool, &names, &count, err);
@@ -143,14 +143,14 @@ static status remove_earlier_files(const char *folder, error *err)
 
 status tensorboard_open(const char *run, tensorboard_log *out, error *err)
 {
-    *out = (tensorboard_log){0};
+    *out = (tensorboard_log){};
     file_path folder;
     TRY(path_format(&folder, err, "%s/tensorboard", run));
     TRY(folder_create(folder.text, err));
     TRY(remove_earlier_files(folder.text, err));
     /* A running TensorBoard notices a new name, and not new contents under an old one. */
     TRY(path_format(&out->path, err, "%s/" FILE_PREFIX "%lld" FILE_SUFFIX, folder.text,
-                    (long long)time(NULL)));
+                    (long long)time(nullptr)));
     out->stream = fopen(out->path.text, "wb");
     static const char version[] = "brain.Event:2";
     if (out->stream)
@@ -162,7 +162,7 @@ status tensorboard_add(tensorboard_log *self, const char *metrics_lines, error *
 {
     if (!self->stream)
         return OK;
-    buffer parsed = {0};
+    buffer parsed = {};
     const status st = metrics_parse(metrics_lines, &parsed, err);
     const step_metrics *steps = (const void *)parsed.data;
     for (size_t i = 0; i < parsed.size / sizeof *steps; i++)
@@ -175,5 +175,5 @@ void tensorboard_close(tensorboard_log *self)
 {
     if (self->stream)
         fclose(self->stream);
-    self->stream = NULL;
+    self->stream = nullptr;
 }

@@ -6,19 +6,17 @@
 
 #define PER_SET(name) name##_avx2
 
-enum {
-    LANES = 8,
-    TILE_ROWS = 6,
-    TILE_VECTORS = 2,
-    GROUP_STEPS = 4,
-    HAS_PAIR_PRODUCTS = true,
-    CAN_FOLD = false,
-    BYTE_BIAS = 0,
-};
+constexpr int LANES = 8;
+constexpr int TILE_ROWS = 6;
+constexpr int TILE_VECTORS = 2;
+constexpr int GROUP_STEPS = 4;
+constexpr bool HAS_PAIR_PRODUCTS = true;
+constexpr bool CAN_FOLD = false;
+constexpr int BYTE_BIAS = 0;
 
-typedef float vfloat __attribute__((vector_size(32)));
-typedef int32_t vint __attribute__((vector_size(32)));
-typedef uint32_t vuint __attribute__((vector_size(32)));
+typedef float vfloat [[gnu::vector_size(32)]];
+typedef int32_t vint [[gnu::vector_size(32)]];
+typedef uint32_t vuint [[gnu::vector_size(32)]];
 
 INLINE vfloat multiply_add(vfloat a, vfloat b, vfloat c)
 {

@@ -6,19 +6,17 @@
 
 #define PER_SET(name) name##_avx512
 
-enum {
-    LANES = 16,
-    TILE_ROWS = 6,
-    TILE_VECTORS = 4,
-    GROUP_STEPS = 16,
-    HAS_PAIR_PRODUCTS = true,
-    CAN_FOLD = true,
-    BYTE_BIAS = 128, /* one factor of vpdpbusd is unsigned */
-};
+constexpr int LANES = 16;
+constexpr int TILE_ROWS = 6;
+constexpr int TILE_VECTORS = 4;
+constexpr int GROUP_STEPS = 16;
+constexpr bool HAS_PAIR_PRODUCTS = true;
+constexpr bool CAN_FOLD = true;
+constexpr int BYTE_BIAS = 128; /* one factor of vpdpbusd is unsigned */
 
-typedef float vfloat __attribute__((vector_size(64)));
-typedef int32_t vint __attribute__((vector_size(64)));
-typedef uint32_t vuint __attribute__((vector_size(64)));
+typedef float vfloat [[gnu::vector_size(64)]];
+typedef int32_t vint [[gnu::vector_size(64)]];
+typedef uint32_t vuint [[gnu::vector_size(64)]];
 
 INLINE vfloat multiply_add(vfloat a, vfloat b, vfloat c)
 {

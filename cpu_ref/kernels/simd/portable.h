@@ -5,20 +5,20 @@
 /* Gives each build of a function a name of its own. */
 #define PER_SET(name) name##_portable
 
-enum {
-    LANES = 4,
-    /* A product's sums stay in registers for this many rows by this many vectors. */
-    TILE_ROWS = 6,
-    TILE_VECTORS = 2,
-    GROUP_STEPS = 4,           /* how many add_code_products go into one sum */
-    HAS_PAIR_PRODUCTS = false, /* whether add_pair_products is faster than two multiply_adds */
-    CAN_FOLD = false,          /* whether there are registers enough for the folded pair products */
-    BYTE_BIAS = 0,             /* what add_byte_products wants added to each weight */
-};
+constexpr int LANES = 4;
+/* A product's sums stay in registers for this many rows by this many vectors. */
+constexpr int TILE_ROWS = 6;
+constexpr int TILE_VECTORS = 2;
+constexpr int GROUP_STEPS = 4; /* how many add_code_products go into one sum */
+/* Whether add_pair_products is faster than two multiply_adds. */
+constexpr bool HAS_PAIR_PRODUCTS = false;
+/* Whether there are registers enough for the folded pair products. */
+constexpr bool CAN_FOLD = false;
+constexpr int BYTE_BIAS = 0; /* what add_byte_products wants added to each weight */
 
-typedef float vfloat __attribute__((vector_size(16)));
-typedef int32_t vint __attribute__((vector_size(16)));
-typedef uint32_t vuint __attribute__((vector_size(16)));
+typedef float vfloat [[gnu::vector_size(16)]];
+typedef int32_t vint [[gnu::vector_size(16)]];
+typedef uint32_t vuint [[gnu::vector_size(16)]];
 
 INLINE vfloat multiply_add(vfloat a, vfloat b, vfloat c)
 {
@@ -68,7 +68,7 @@ INLINE void transpose(vfloat rows[LANES])
 /* The first `count` <= LANES floats; the other lanes load as 0. */
 INLINE vfloat load_first(const float *from, int count)
 {
-    vfloat v = {0};
+    vfloat v = {};
     memcpy(&v, from, (size_t)count * sizeof *from);
     return v;
 }
@@ -139,8 +139,8 @@ INLINE vint add_pair_products(vint sums, vint a, vint b)
 }
 
 /* Shifting 16-bit halves is cheap everywhere, and so is multiplying them. */
-typedef int16_t signed_halves __attribute__((vector_size(16)));
-typedef uint16_t unsigned_halves __attribute__((vector_size(16)));
+typedef int16_t signed_halves [[gnu::vector_size(16)]];
+typedef uint16_t unsigned_halves [[gnu::vector_size(16)]];
 
 /* sums + the dot product of the two bytes in each 16-bit half, wrapping; the weights are at most
  * 127. Where one group of steps is a whole tile, it is add_byte_products instead. */
@@ -155,7 +155,7 @@ INLINE vint add_code_products(vint sums, vint weights, vint inputs)
 /* sums + the dot product of the four bytes in each lane, which lie within +-127 before the bias. */
 INLINE vint add_byte_products(vint sums, vint weights, vint inputs)
 {
-    const vint pairs = add_code_products((vint){0}, weights, inputs);
+    const vint pairs = add_code_products((vint){}, weights, inputs);
     return sums + signed_field(pairs, 0, 16) + (pairs >> 16);
 }
 

@@ -9,7 +9,6 @@
 #include "formats/weights.h"
 
 #include <math.h>
-#include <stdbool.h>
 
 /* For functions whose constant arguments must shape the code. With the sanitizers' checks in each
  * copy, that would take many minutes to compile. */
@@ -17,12 +16,12 @@
 #define INLINE static inline
 #define UNROLL
 #else
-#define INLINE static inline __attribute__((always_inline))
+#define INLINE [[gnu::always_inline]] static inline
 #define UNROLL _Pragma("GCC unroll 32")
 #endif
 
 /* Adding this rounds a float below 2^22 to a whole number, which is then in the sum's low bits. */
-#define ROUNDER 0x1.8p23f
+constexpr float ROUNDER = 0x1.8p23f;
 
 /* A copy that the compiler can see into, and so keep in a register. */
 static const float code_values[16] = {NF4_CODE_VALUES};
@@ -35,7 +34,7 @@ static const float code_values[16] = {NF4_CODE_VALUES};
 #include "kernels/simd/portable.h"
 #endif
 
-#define LOG2_E 1.44269504f
+constexpr float LOG2_E = 1.44269504f;
 
 INLINE vfloat load(const float *from)
 {
@@ -63,12 +62,12 @@ INLINE void store_words(void *to, vint v)
 
 INLINE vfloat splat(float value)
 {
-    return value - (vfloat){0};
+    return value - (vfloat){};
 }
 
 INLINE vint splat_int(int32_t value)
 {
-    return value + (vint){0};
+    return value + (vint){};
 }
 
 INLINE vint splat_word(const void *from)
@@ -100,7 +99,7 @@ INLINE vfloat magnitude(vfloat v)
 /* Adds the two 16-bit halves of each lane apart, wrapping. */
 INLINE vint add_halves(vint a, vint b)
 {
-    typedef uint16_t halves __attribute__((vector_size(sizeof(vint))));
+    typedef uint16_t halves [[gnu::vector_size(sizeof(vint))]];
     return (vint)((halves)a + (halves)b);
 }
 

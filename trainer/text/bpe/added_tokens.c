@@ -53,11 +53,11 @@ status added_set_insert(added_set *self, const char *text, size_t length, added_
     return OK;
 }
 
-/* The longest token that begins the text, or NULL. */
+/* The longest token that begins the text, or nullptr. */
 static const added_token *longest_prefix(const added_set *self, const char *text, size_t length,
                                          size_t *matched)
 {
-    const added_token *found = NULL;
+    const added_token *found = nullptr;
     uint32_t node = 0;
     for (size_t at = 0; at < length; at++) {
         node = find_child(self, node, (unsigned char)text[at]);

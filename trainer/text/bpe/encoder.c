@@ -6,11 +6,9 @@
 
 #include <stdlib.h>
 
-enum {
-    CACHE_BITS = 15,
-    CACHED_WORD_BYTES = 16,
-    CACHED_IDS = 3,
-};
+constexpr int CACHE_BITS = 15;
+constexpr int CACHED_WORD_BYTES = 16;
+constexpr int CACHED_IDS = 3;
 
 /* A short word and its tokens, in half a cache line. Most words repeat, and skip merging. */
 typedef struct {
@@ -35,7 +33,7 @@ struct token_encoder {
 
 status token_encoder_create(const tokenizer *source, token_encoder **out, error *err)
 {
-    *out = NULL;
+    *out = nullptr;
     token_encoder *self = calloc(1, sizeof *self);
     if (!self)
         return error_memory(err, "preparing the tokenizer");
@@ -261,7 +259,7 @@ static void keep_spans_ordered(token_span *spans, size_t count)
 status token_encode(token_encoder *self, const char *text, size_t length, unsigned flags,
                     token_list *out, error *err)
 {
-    *out = (token_list){0};
+    *out = (token_list){};
     if (length > TOKENIZER_MAX_TEXT_BYTES)
         return error_set(err, ERR_INPUT, "a text of over 1 GiB cannot be tokenized; split it");
     const size_t valid = utf8_valid_length(text, length);
@@ -282,6 +280,6 @@ status token_encode(token_encoder *self, const char *text, size_t length, unsign
         TRY(put_surrounding(self, &self->source->trailing_ids, length, err));
     if (flags & ENCODE_SPANS)
         keep_spans_ordered(self->spans, self->count);
-    *out = (token_list){self->ids, flags & ENCODE_SPANS ? self->spans : NULL, self->count};
+    *out = (token_list){self->ids, flags & ENCODE_SPANS ? self->spans : nullptr, self->count};
     return OK;
 }

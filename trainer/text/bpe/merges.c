@@ -66,7 +66,7 @@ static status read_rules(merge_table *self, const json_t *merges, error *err)
     memset(self->rules, 0xff, slots * sizeof *self->rules); /* TOKEN_NONE */
     self->rule_mask = slots - 1;
 
-    buffer bytes = {0};
+    buffer bytes = {};
     status st = OK;
     for (size_t rank = 0; st == OK && rank < json_array_size(merges); rank++)
         st = read_rule(self, json_array_get(merges, rank), rank, &bytes, err);

@@ -8,11 +8,9 @@
 #include <stdlib.h>
 #include <utf8proc.h>
 
-enum {
-    LONGEST_DECOMPOSITION = 18,
-    CODE_BITS = 21,
-    CLASS_SHIFT = 56,
-};
+constexpr int LONGEST_DECOMPOSITION = 18;
+constexpr int CODE_BITS = 21;
+constexpr int CLASS_SHIFT = 56;
 
 /* One stretch that normalization changed. */
 typedef struct {
@@ -53,7 +51,7 @@ status normalizer_read(normalizer *self, const json_t *spec, error *err)
 static size_t decompose(const normalizer *self, int32_t code, int32_t *parts)
 {
     return (size_t)utf8proc_decompose_char(code, parts, LONGEST_DECOMPOSITION,
-                                           (utf8proc_option_t)self->options, NULL);
+                                           (utf8proc_option_t)self->options, nullptr);
 }
 
 typedef enum {
@@ -154,7 +152,7 @@ bool normalize(const normalizer *self, const char *text, size_t length, normaliz
     buffer_truncate(&out->copy, 0);
     buffer_truncate(&out->edits, 0);
     size_t copied = 0;
-    token_span stretch = {0};
+    token_span stretch = {};
     while (self->options && next_stretch(self, text, length, &stretch)) {
         if (!normalize_stretch(self, text, stretch, out))
             return false;

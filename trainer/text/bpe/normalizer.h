@@ -11,7 +11,7 @@ typedef struct {
     int options; /* utf8proc's; 0 leaves the text alone */
 } normalizer;
 
-/* `spec` is the "normalizer" of a tokenizer.json, or NULL. */
+/* `spec` is the "normalizer" of a tokenizer.json, or nullptr. */
 status normalizer_read(normalizer *self, const json_t *spec, error *err);
 
 /* A result, with the memory behind it. Zero it once, and reuse it. */

@@ -18,7 +18,7 @@ static status compile(split_stage *stage, const char *pattern, uint32_t options,
     int code;
     PCRE2_SIZE offset;
     stage->pattern = pcre2_compile((PCRE2_SPTR)pattern, PCRE2_ZERO_TERMINATED, PCRE2_UTF | options,
-                                   &code, &offset, NULL);
+                                   &code, &offset, nullptr);
     if (!stage->pattern) {
         PCRE2_UCHAR reason[200];
         pcre2_get_error_message(code, reason, sizeof reason);
@@ -35,7 +35,7 @@ static status compile_regex(split_stage *stage, const char *pattern, error *err)
 }
 
 /* Patterns are written for Oniguruma. Returns the first construct that PCRE2 would accept and read
- * differently, or NULL. */
+ * differently, or nullptr. */
 static const char *find_foreign_syntax(const char *pattern)
 {
     bool in_class = false;
@@ -57,7 +57,7 @@ static const char *find_foreign_syntax(const char *pattern)
             in_class = at[0] == '[';
         }
     }
-    return NULL;
+    return nullptr;
 }
 
 static status read_split(split_stage *stage, const json_t *spec, error *err)
@@ -137,13 +137,13 @@ void splitter_free(splitter *self)
 
 status split_scratch_init(split_scratch *self, error *err)
 {
-    self->match = pcre2_match_data_create(1, NULL);
-    self->context = pcre2_match_context_create(NULL);
+    self->match = pcre2_match_data_create(1, nullptr);
+    self->context = pcre2_match_context_create(nullptr);
     if (!self->match || !self->context)
         return error_memory(err, "preparing the tokenizer");
-    /* NULL, where there is no JIT, selects the default stack. */
-    self->stack = pcre2_jit_stack_create(MIB / 32, 16 * MIB, NULL);
-    pcre2_jit_stack_assign(self->context, NULL, self->stack);
+    /* nullptr, where there is no JIT, selects the default stack. */
+    self->stack = pcre2_jit_stack_create(MIB / 32, 16 * MIB, nullptr);
+    pcre2_jit_stack_assign(self->context, nullptr, self->stack);
     return OK;
 }
 
@@ -155,7 +155,7 @@ void split_scratch_free(split_scratch *self)
     buffer_free(&self->subject);
 }
 
-/* The text to match: `text` itself, or a copy with stand-ins. NULL when memory runs out. */
+/* The text to match: `text` itself, or a copy with stand-ins. nullptr when memory runs out. */
 static const char *make_subject(buffer *copy, const char *text, size_t length)
 {
     buffer_truncate(copy, 0);
@@ -169,7 +169,7 @@ static const char *make_subject(buffer *copy, const char *text, size_t length)
         if (stand_in && copy->size == 0)
             buffer_append(copy, text, length);
         if (copy->failed)
-            return NULL;
+            return nullptr;
         if (stand_in)
             utf8proc_encode_char(stand_in, (uint8_t *)copy->data + start);
     }

@@ -11,7 +11,7 @@
 #define PCRE2_CODE_UNIT_WIDTH 8
 #include <pcre2.h>
 
-#define SPLITTER_MAX_STAGES 16
+constexpr int SPLITTER_MAX_STAGES = 16;
 
 /* What becomes of the matches. */
 typedef enum {
@@ -23,7 +23,7 @@ typedef enum {
 } split_behavior;
 
 typedef struct {
-    pcre2_code *pattern; /* NULL keeps the piece whole */
+    pcre2_code *pattern; /* nullptr keeps the piece whole */
     bool has_machine_code;
     split_behavior behavior;
     bool invert;           /* what lies between the matches counts as the matches */

@@ -21,7 +21,7 @@ static const code_range *find_range(int32_t code, const code_range *ranges, size
 {
     const bool is_cjk_or_hangul = code >= 0x3400 && code <= 0xd7ff && (code >> 12) != 0xa;
     if (code < ranges[0].first || is_cjk_or_hangul) /* common, and in neither table */
-        return NULL;
+        return nullptr;
     return bsearch(&code, ranges, count, sizeof *ranges, compare_to_range);
 }
 
@@ -33,5 +33,5 @@ int32_t unicode_stand_in(int32_t code)
 
 bool unicode_is_too_new_to_normalize(int32_t code)
 {
-    return find_range(code, too_new_to_normalize, COUNT_OF(too_new_to_normalize)) != NULL;
+    return find_range(code, too_new_to_normalize, COUNT_OF(too_new_to_normalize)) != nullptr;
 }

@@ -3,7 +3,6 @@
 #ifndef VULKORA_TEXT_BPE_UNICODE_GAPS_H
 #define VULKORA_TEXT_BPE_UNICODE_GAPS_H
 
-#include <stdbool.h>
 #include <stdint.h>
 
 /* For a character that PCRE2 may classify otherwise, an old one of the right category and the

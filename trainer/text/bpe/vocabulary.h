@@ -7,7 +7,7 @@
 
 #include <jansson.h>
 
-#define VOCABULARY_MAX_IDS (1 << 22)
+constexpr int VOCABULARY_MAX_IDS = 1 << 22;
 
 typedef struct {
     uint32_t offset, length; /* within vocabulary.bytes */

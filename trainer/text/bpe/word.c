@@ -2,9 +2,7 @@
 
 #include "base/numbers.h"
 
-enum {
-    FIRST_WINDOW_BYTES = 256
-};
+constexpr int FIRST_WINDOW_BYTES = 256;
 
 /* A pair that had a rule when it was queued. */
 typedef struct {
@@ -106,7 +104,7 @@ static word_token *merge_window(const merge_table *self, merge_scratch *scratch,
         .heap = buffer_grow(&scratch->queue, 2 * length * sizeof(candidate)),
     };
     if (!state.symbols || !state.heap)
-        return NULL;
+        return nullptr;
     const int32_t listed = list_bytes(self, text, length, state.symbols);
     for (int32_t i = 0; i < listed; i++)
         queue_pair(&state, i);

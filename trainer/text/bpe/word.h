@@ -17,7 +17,7 @@ typedef struct {
     word_token whole;
 } merge_scratch;
 
-/* The word's tokens, which live in `scratch`, or NULL when memory runs out. */
+/* The word's tokens, which live in `scratch`, or nullptr when memory runs out. */
 const word_token *merge_word(const merge_table *self, merge_scratch *scratch, const char *word,
                              size_t length, size_t *count);
 void merge_scratch_free(merge_scratch *scratch);

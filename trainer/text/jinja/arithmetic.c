@@ -3,6 +3,7 @@
 #include "text/jinja/strings.h"
 
 #include <math.h>
+#include <stdckdint.h>
 
 const char *arithmetic_symbol(arithmetic operation)
 {
@@ -35,9 +36,9 @@ static value real_arithmetic(runtime *rt, arithmetic operation, double a, double
 static bool integer_power(int64_t base, int64_t exponent, int64_t *result)
 {
     for (*result = 1; exponent > 0; exponent /= 2) {
-        if (exponent % 2 == 1 && __builtin_mul_overflow(*result, base, result))
+        if (exponent % 2 == 1 && ckd_mul(result, *result, base))
             return true;
-        if (exponent > 1 && __builtin_mul_overflow(base, base, &base))
+        if (exponent > 1 && ckd_mul(&base, base, base))
             return true;
     }
     return false;
@@ -48,11 +49,11 @@ static value integer_arithmetic(runtime *rt, arithmetic operation, int64_t a, in
     int64_t result = 0;
     bool overflowed = false;
     if (operation == ARITHMETIC_ADD) {
-        overflowed = __builtin_add_overflow(a, b, &result);
+        overflowed = ckd_add(&result, a, b);
     } else if (operation == ARITHMETIC_SUBTRACT) {
-        overflowed = __builtin_sub_overflow(a, b, &result);
+        overflowed = ckd_sub(&result, a, b);
     } else if (operation == ARITHMETIC_MULTIPLY) {
-        overflowed = __builtin_mul_overflow(a, b, &result);
+        overflowed = ckd_mul(&result, a, b);
     } else if (operation == ARITHMETIC_POWER && b >= 0) {
         overflowed = integer_power(a, b, &result);
     } else if (operation == ARITHMETIC_POWER || operation == ARITHMETIC_DIVIDE || b == 0) {

@@ -4,7 +4,7 @@ const builtin *builtin_find(const builtin *table, value name)
 {
     while (table->name && !string_is(name, table->name))
         table++;
-    return table->name ? table : NULL;
+    return table->name ? table : nullptr;
 }
 
 const builtin *builtin_find_filter(value name)
@@ -31,11 +31,11 @@ const builtin *builtin_find_method(value owner, value name)
     case VALUE_DICT:
         return builtin_find(jinja_dict_methods, name);
     case VALUE_FUNCTION: /* for dict.fromkeys */
-        return string_is(name, "fromkeys") ? builtin_find(jinja_dict_methods, name) : NULL;
+        return string_is(name, "fromkeys") ? builtin_find(jinja_dict_methods, name) : nullptr;
     case VALUE_LOOP:
         return builtin_find(jinja_loop_methods, name);
     default:
-        return NULL;
+        return nullptr;
     }
 }
 

@@ -1,10 +1,10 @@
-/* Filters, tests, methods and global functions. Each is a row of a table that ends with {0}. */
+/* Filters, tests, methods and global functions. Each is a row of a table that ends with {}. */
 #ifndef VULKORA_TEXT_JINJA_BUILTINS_H
 #define VULKORA_TEXT_JINJA_BUILTINS_H
 
 #include "text/jinja/runtime.h"
 
-#define BUILTIN_MAX_PARAMETERS 4
+constexpr int BUILTIN_MAX_PARAMETERS = 4;
 
 typedef struct {
     value positional; /* a tuple */
@@ -20,7 +20,8 @@ typedef struct {
 
 typedef struct builtin {
     const char *name;
-    value (*function)(runtime *rt, const invocation *in); /* NULL for a method that is forbidden */
+    value (*function)(runtime *rt,
+                      const invocation *in); /* nullptr for a method that is forbidden */
     const char *parameters[BUILTIN_MAX_PARAMETERS];
     int required;    /* how many of the parameters */
     int variant;     /* tells apart the rows that share a function */
@@ -32,7 +33,7 @@ extern const builtin jinja_text_filters[], jinja_number_filters[], jinja_list_fi
 extern const builtin jinja_string_methods[], jinja_list_methods[], jinja_dict_methods[],
     jinja_loop_methods[];
 
-/* These return NULL for an unknown name. */
+/* These return nullptr for an unknown name. */
 const builtin *builtin_find(const builtin *table, value name);
 const builtin *builtin_find_filter(value name);
 const builtin *builtin_find_test(value name);

@@ -17,7 +17,7 @@ value capture_end(runtime *rt, const value *saved)
     const value captured = rt->output;
     rt->output = *saved;
     if (rt->outermost_output == saved)
-        rt->outermost_output = NULL;
+        rt->outermost_output = nullptr;
     return captured;
 }
 

@@ -5,9 +5,7 @@
 
 #include <math.h>
 
-enum {
-    MAX_PRECISION = 100
-};
+constexpr int MAX_PRECISION = 100;
 
 typedef struct {
     value fill;

@@ -92,9 +92,8 @@ static value make_namespace(runtime *rt, const invocation *in)
 }
 
 /* A joiner is bound to a pair: what its next call returns, and what the later ones do. */
-static value join_next(runtime *rt, const invocation *in)
+static value join_next([[maybe_unused]] runtime *rt, const invocation *in)
 {
-    (void)rt;
     const value next = in->self.items[0];
     in->self.items[0] = in->self.items[1];
     return next;
@@ -142,12 +141,11 @@ const builtin jinja_functions[] = {
     {"namespace", make_namespace, .takes_more = true},
     {"joiner", make_joiner, .parameters = {"sep"}},
     {"cycler", make_cycler, .takes_more = true},
-    {0},
+    {},
 };
 
-static value copy_method(runtime *rt, const invocation *in)
+static value copy_method([[maybe_unused]] runtime *rt, const invocation *in)
 {
-    (void)rt;
     return in->self; /* nothing can change either */
 }
 
@@ -172,7 +170,7 @@ const builtin jinja_list_methods[] = {
     {"count", list_count, {"value"}, .required = 1},
     {"index", list_index, {"value", "start", "stop"}, .required = 1},
     {.name = "copy", .function = copy_method},
-    {0},
+    {},
 };
 
 static value dict_get_method(runtime *rt, const invocation *in)
@@ -207,5 +205,5 @@ const builtin jinja_dict_methods[] = {
     {.name = "popitem"},
     {.name = "setdefault"},
     {.name = "update"},
-    {0},
+    {},
 };

@@ -7,13 +7,13 @@
 
 typedef struct binding binding;
 
-/* The variables of a loop, a macro or a block. NULL stands for the top level, rt->globals. */
+/* The variables of a loop, a macro or a block. nullptr stands for the top level, rt->globals. */
 typedef struct scope {
     struct scope *outer;
     binding *bindings;
 } scope;
 
-/* After a failure this returns NULL, which is harmless, as nothing more runs. */
+/* After a failure this returns nullptr, which is harmless, as nothing more runs. */
 scope *scope_create(runtime *rt, scope *outer);
 value scope_get(runtime *rt, const scope *inner, uint32_t name);
 void scope_set(runtime *rt, scope *self, uint32_t name, value v);

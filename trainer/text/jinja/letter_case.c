@@ -4,12 +4,10 @@
 
 #include <utf8proc.h>
 
-enum {
-    LONGEST_FOLDING = 4,
-    DOTTED_CAPITAL_I = 0x130,
-    CAPITAL_SIGMA = 0x3a3,
-    FINAL_SIGMA = 0x3c2,
-};
+constexpr int LONGEST_FOLDING = 4;
+constexpr int DOTTED_CAPITAL_I = 0x130;
+constexpr int CAPITAL_SIGMA = 0x3a3;
+constexpr int FINAL_SIGMA = 0x3c2;
 
 static bool is_upper(int32_t code)
 {
@@ -34,7 +32,7 @@ static void append_in_case(runtime *rt, value *out, int32_t code, letter_case wa
 {
     int32_t parts[LONGEST_FOLDING];
     size_t count =
-        (size_t)utf8proc_decompose_char(code, parts, LONGEST_FOLDING, UTF8PROC_CASEFOLD, NULL);
+        (size_t)utf8proc_decompose_char(code, parts, LONGEST_FOLDING, UTF8PROC_CASEFOLD, nullptr);
     /* A letter that folds to several, as the sharp s does, also has several capitals. */
     const bool expands = wanted == CASE_LOWER ? code == DOTTED_CAPITAL_I
                                               : utf8proc_category(code) != UTF8PROC_CATEGORY_LU;

@@ -125,7 +125,7 @@ static void lex_symbol(lexer *self, int *open)
         utf8_next(start, &size);
         jinja_fail(self->rt, "unexpected character '%.*s'", (int)size, start);
     }
-    *open += (strchr("([{", *start) != NULL) - (strchr(")]}", *start) != NULL);
+    *open += (strchr("([{", *start) != nullptr) - (strchr(")]}", *start) != nullptr);
     emit(self, LEXEME_SYMBOL, string_value(start, (size_t)(self->at - start)));
 }
 

@@ -216,7 +216,7 @@ static value slice_filter(runtime *rt, const invocation *in)
     return cell_value(rt, VALUE_GENERATOR, columns);
 }
 
-/* Takes the name of a filter or a test from the arguments, leaving its own. NULL on failure. */
+/* Takes the name of a filter or a test from the arguments, leaving its own. nullptr on failure. */
 static const builtin *take_builtin(runtime *rt, arguments *given, const builtin *(*find)(value))
 {
     const value name = require_string(rt, list_take_first(&given->positional));
@@ -256,14 +256,14 @@ static value select_filter(runtime *rt, const invocation *in)
 {
     const value list = items_if_true(rt, in->self);
     arguments given = in->rest;
-    item_key key = {0};
+    item_key key = {};
     if (in->variant & TEST_ATTRIBUTE) {
         key.path = list_take_first(&given.positional);
         if (key.path.kind == VALUE_ABSENT && list.length > 0)
             return jinja_fail(rt, "selectattr and rejectattr need an attribute");
     }
     const bool has_test = given.positional.length > 0 && list.length > 0;
-    const builtin *test = has_test ? take_builtin(rt, &given, builtin_find_test) : NULL;
+    const builtin *test = has_test ? take_builtin(rt, &given, builtin_find_test) : nullptr;
     value kept = EMPTY(VALUE_LIST);
     for (size_t i = 0; i < list.length && jinja_spend(rt, 1); i++) {
         const value tested = key_of(rt, list.items[i], key);
@@ -297,5 +297,5 @@ const builtin jinja_list_filters[] = {
     {"reject", select_filter, .variant = KEEP_FAILING, .takes_more = true},
     {"selectattr", select_filter, .variant = TEST_ATTRIBUTE, .takes_more = true},
     {"rejectattr", select_filter, .variant = TEST_ATTRIBUTE | KEEP_FAILING, .takes_more = true},
-    {0},
+    {},
 };

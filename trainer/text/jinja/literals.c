@@ -21,7 +21,7 @@ static void read_numeric_escape(runtime *rt, value *out, const char **at, int ba
     size_t count = 0;
     while (count < most && is_digit_of(**at, base))
         digits[count++] = *(*at)++;
-    const long long code = strtoll(digits, NULL, base);
+    const long long code = strtoll(digits, nullptr, base);
     if (count < fewest || code > INT32_MAX || !utf8proc_codepoint_valid((int32_t)code))
         jinja_fail(rt, "an escape in this string is not a character");
     else
@@ -108,8 +108,8 @@ value jinja_lex_number(runtime *rt, const char **at, bool integer_only)
         read_real_tail(rt, &text, at);
     const char *digits = string_terminated(rt, text);
     if (text.length > whole)
-        return float_value(strtod(digits, NULL));
+        return float_value(strtod(digits, nullptr));
     errno = 0;
-    const int64_t integer = strtoll(digits, NULL, base);
+    const int64_t integer = strtoll(digits, nullptr, base);
     return errno == ERANGE ? jinja_fail(rt, "an integer needs over 64 bits") : int_value(integer);
 }

@@ -34,7 +34,7 @@ void loop_run(runtime *rt, scope *outer, const node *definition, value source, i
     *loop = (loop_state){
         .definition = definition,
         .outer = outer,
-        .test_scope = definition->test ? scope_create(rt, outer) : NULL,
+        .test_scope = definition->test ? scope_create(rt, outer) : nullptr,
         .untested = definition->test ? items : EMPTY(VALUE_LIST),
         .accepted = definition->test ? EMPTY(VALUE_LIST) : items,
         .depth = depth,
@@ -106,5 +106,5 @@ static value loop_changed(runtime *rt, const invocation *in)
 const builtin jinja_loop_methods[] = {
     {"cycle", loop_cycle, .takes_more = true},
     {"changed", loop_changed, .takes_more = true},
-    {0},
+    {},
 };

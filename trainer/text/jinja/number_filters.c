@@ -93,7 +93,7 @@ static value round_to_nearest(runtime *rt, value v, int decimals)
         return int_value(v.integer);
     value text = LITERAL("");
     string_append_format(rt, &text, "%.*f", decimals, v.real);
-    return float_value(strtod(string_terminated(rt, text), NULL));
+    return float_value(strtod(string_terminated(rt, text), nullptr));
 }
 
 static value round_filter(runtime *rt, const invocation *in)
@@ -135,5 +135,5 @@ const builtin jinja_number_filters[] = {
     {.name = "abs", .function = abs_filter},
     {"round", round_filter, .parameters = {"precision", "method"}},
     {"filesizeformat", filesizeformat_filter, .parameters = {"binary"}},
-    {0},
+    {},
 };

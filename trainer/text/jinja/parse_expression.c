@@ -254,7 +254,7 @@ static int accept_comparison(parser *self)
 
 static node *parse_comparison(parser *self)
 {
-    node *left = parse_arithmetic(self, 1), *operands = NULL, **end = &operands;
+    node *left = parse_arithmetic(self, 1), *operands = nullptr, **end = &operands;
     for (int test; (test = accept_comparison(self)) >= 0;) {
         node *right = parse_arithmetic(self, 1);
         end = parser_link(

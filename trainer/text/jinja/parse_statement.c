@@ -9,7 +9,7 @@ static node *parse_body(parser *self)
     parser_accept(self, ":");
     parser_expect(self, "%}");
     if (!jinja_enter(self->rt))
-        return NULL;
+        return nullptr;
     node *body = parse_statements(self, false);
     jinja_leave(self->rt);
     return body;
@@ -95,7 +95,7 @@ static node *parse_filter_block(parser *self)
 
 static node *parse_if(parser *self)
 {
-    node *first = NULL, **place = &first;
+    node *first = nullptr, **place = &first;
     self->conditions++;
     do {
         node *branch = *place = parser_node(self, (node){.kind = NODE_IF});
@@ -261,7 +261,7 @@ static bool sees_end_of_body(const parser *self)
 
 static node *parse_statements(parser *self, bool is_top_level)
 {
-    node *first = NULL, **end = &first;
+    node *first = nullptr, **end = &first;
     while (parser_peek(self, 0)->kind != LEXEME_END) {
         if (parser_accept(self, "{{")) {
             end = parser_link(end, parse_tuple(self, true));

@@ -119,7 +119,7 @@ void jinja_parse(runtime *rt, const char *source, size_t length, jinja_program *
     static const char *const reserved[RESERVED_NAME_COUNT] = {"caller", "varargs", "kwargs",
                                                               "loop"};
     *out = (jinja_program){.name_indices = json_object(), .globals = EMPTY(VALUE_LIST)};
-    buffer lexemes = {0};
+    buffer lexemes = {};
     buffer_append(&lexemes, &(lexeme){.line = 1}, sizeof(lexeme)); /* so that at[-1] exists */
     jinja_lex(rt, source, length, &lexemes);
     parser self = {.rt = rt, .program = out, .names = json_object()};

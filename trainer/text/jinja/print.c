@@ -20,8 +20,8 @@ static void print_real(runtime *rt, value *out, double real)
     int decimals = -1;
     do
         snprintf(text, sizeof text, "%.*e", ++decimals, real);
-    while (jinja_spend(rt, 32) && strtod(text, NULL) != real);
-    const int exponent = (int)strtol(strchr(text, 'e') + 1, NULL, 10);
+    while (jinja_spend(rt, 32) && strtod(text, nullptr) != real);
+    const int exponent = (int)strtol(strchr(text, 'e') + 1, nullptr, 10);
     if (exponent < -4 || exponent >= 16)
         string_append(rt, out, c_string_value(text));
     else
@@ -118,7 +118,7 @@ value value_to_string(runtime *rt, value v)
 static void print_json_escape(runtime *rt, value *out, int32_t code)
 {
     static const char plain[] = "\"\\\b\f\n\r\t", escaped[] = "\"\\bfnrt";
-    const char *found = code < 0x80 ? memchr(plain, code, sizeof plain - 1) : NULL;
+    const char *found = code < 0x80 ? memchr(plain, code, sizeof plain - 1) : nullptr;
     if (found)
         string_append(rt, out, string_value((char[]){'\\', escaped[found - plain]}, 2));
     else if (code <= 0xffff)

@@ -1,12 +1,9 @@
 #include "text/jinja/runtime.h"
 
-#include <stdalign.h>
 #include <stdarg.h>
 #include <stdio.h>
 
-enum {
-    CHUNK_BYTES = 64 * 1024
-};
+constexpr int CHUNK_BYTES = 64 * 1024;
 
 value jinja_fail(runtime *rt, const char *format, ...)
 {
@@ -34,20 +31,20 @@ void *jinja_alloc(runtime *rt, size_t size)
 {
     size = ROUND_UP(size, alignof(value));
     if (rt->result != OK)
-        return NULL;
+        return nullptr;
     if (size > rt->chunk_left) {
         /* A large request gets memory of its own, and leaves the current chunk in use. */
         const size_t fresh = size > CHUNK_BYTES / 8 ? size : CHUNK_BYTES;
         if (fresh > JINJA_MAX_MEMORY_BYTES - rt->memory_used) {
             jinja_fail(rt, "the template needs over %zu MiB of memory; shorten the conversation",
                        JINJA_MAX_MEMORY_BYTES / MIB);
-            return NULL;
+            return nullptr;
         }
         char *memory = arena_alloc(rt->pool, fresh, 1);
         if (!memory) {
             jinja_fail(rt, "out of memory");
             rt->result = ERR_MEMORY;
-            return NULL;
+            return nullptr;
         }
         rt->memory_used += fresh;
         if (fresh == size)

@@ -10,13 +10,13 @@
 
 #include <time.h>
 
-#define JINJA_MAX_SOURCE_BYTES MIB
-#define JINJA_MAX_TEXT_BYTES (64 * MIB) /* of the output, and of any other string */
-#define JINJA_MAX_MEMORY_BYTES (512 * MIB)
-#define JINJA_MAX_STEPS 100000000
-#define JINJA_MAX_DEPTH 1000 /* tags, expressions, calls and data inside one another */
-#define JINJA_MAX_RANGE 100000
-#define JINJA_BYTES_PER_STEP 16 /* of searching or comparing text */
+constexpr size_t JINJA_MAX_SOURCE_BYTES = MIB;
+constexpr size_t JINJA_MAX_TEXT_BYTES = 64 * MIB; /* of the output, and of any other string */
+constexpr size_t JINJA_MAX_MEMORY_BYTES = 512 * MIB;
+constexpr int JINJA_MAX_STEPS = 100000000;
+constexpr int JINJA_MAX_DEPTH = 1000; /* tags, expressions, calls and data inside one another */
+constexpr int JINJA_MAX_RANGE = 100000;
+constexpr int JINJA_BYTES_PER_STEP = 16; /* of searching or comparing text */
 
 typedef enum {
     FLOW_ONWARD,
@@ -37,18 +37,19 @@ struct runtime {
     /* Rendering only. */
     value *globals;                /* by name index */
     value output;                  /* the text so far, or that of the innermost capture */
-    const value *outermost_output; /* during a capture; else NULL */
+    const value *outermost_output; /* during a capture; else nullptr */
     value generated;               /* a list: the start and end of each generation block */
     control_flow flow;
     time_t now;
 };
 
 /* Records the failure, if it is the first, and returns UNDEFINED. */
-value jinja_fail(runtime *rt, const char *format, ...) PRINTF_LIKE(2);
+[[gnu::format(printf, 2, 3)]]
+value jinja_fail(runtime *rt, const char *format, ...);
 /* "expected WANTED, not TYPE", or that `got` is undefined. */
 value jinja_fail_type(runtime *rt, const char *wanted, value got);
 
-/* Uninitialized memory that lasts as long as the pool, or NULL after a failure. */
+/* Uninitialized memory that lasts as long as the pool, or nullptr after a failure. */
 void *jinja_alloc(runtime *rt, size_t size);
 
 /* Counts work, and returns whether it may go on. */

@@ -279,10 +279,8 @@ static value class_method(runtime *rt, const invocation *in)
     return bool_value(in->self.length > 0 || in->variant >= CLASS_PRINTABLE);
 }
 
-#define SEARCH(name, function, side)                                              \
-    {                                                                             \
-        name, function, {"sub", "start", "end"}, .required = 1, .variant = (side) \
-    }
+#define SEARCH(name, function, side) \
+    {name, function, {"sub", "start", "end"}, .required = 1, .variant = (side)}
 
 const builtin jinja_string_methods[] = {
     SEARCH("startswith", has_affix_method, LEFT),
@@ -329,5 +327,5 @@ const builtin jinja_string_methods[] = {
     {"isidentifier", class_method, .variant = CLASS_IDENTIFIER},
     {"isprintable", class_method, .variant = CLASS_PRINTABLE},
     {"isascii", class_method, .variant = CLASS_ASCII},
-    {0},
+    {},
 };

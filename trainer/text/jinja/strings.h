@@ -4,7 +4,7 @@
 
 #include "text/jinja/runtime.h"
 
-#define NOT_FOUND SIZE_MAX
+constexpr size_t NOT_FOUND = SIZE_MAX;
 
 bool python_is_space(int32_t code);
 bool python_is_letter(int32_t code);
@@ -15,7 +15,8 @@ bool python_is_printable(int32_t code);
 value string_next_character(value string, size_t *at);
 void string_append_code(runtime *rt, value *string, int32_t code);
 /* Appends at most 511 bytes. */
-void string_append_format(runtime *rt, value *string, const char *format, ...) PRINTF_LIKE(3);
+[[gnu::format(printf, 3, 4)]]
+void string_append_format(runtime *rt, value *string, const char *format, ...);
 /* A copy with a terminator. */
 const char *string_terminated(runtime *rt, value string);
 

@@ -21,7 +21,7 @@ typedef enum {
     NODE_OR,          /* left, right */
     NODE_ARITHMETIC,  /* left, right; code is an `arithmetic` */
     NODE_COMPARE,     /* left, then the operands in items */
-    NODE_CONDITIONAL, /* left if test else right; right may be NULL */
+    NODE_CONDITIONAL, /* left if test else right; right may be nullptr */
     NODE_CAPTURE,     /* the text that body prints; code is 1 in a generation block */
     NODE_MACRO,       /* items are NODE_NAME, with any default in right; body; code; constant */
 
@@ -56,7 +56,7 @@ struct node {
     int code;
     uint32_t name;
     value constant;
-    const struct builtin *builtin; /* NULL where the name is unknown */
+    const struct builtin *builtin; /* nullptr where the name is unknown */
     node *left, *right, *test;
     node *items, *body, *otherwise; /* lists, through `next` */
     node *next;

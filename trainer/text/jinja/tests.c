@@ -16,21 +16,18 @@ enum {
     CALLABLES = KIND(UNDEFINED) | KIND(LOOP) | KIND(MACRO) | KIND(FUNCTION),
 };
 
-static value has_kind(runtime *rt, const invocation *in)
+static value has_kind([[maybe_unused]] runtime *rt, const invocation *in)
 {
-    (void)rt;
     return bool_value(in->variant & 1 << in->self.kind);
 }
 
-static value is_boolean_constant(runtime *rt, const invocation *in)
+static value is_boolean_constant([[maybe_unused]] runtime *rt, const invocation *in)
 {
-    (void)rt;
     return bool_value(in->self.kind == VALUE_BOOL && in->self.integer == in->variant);
 }
 
-static value is_escaped(runtime *rt, const invocation *in)
+static value is_escaped([[maybe_unused]] runtime *rt, const invocation *in)
 {
-    (void)rt;
     return bool_value(in->self.kind == VALUE_STRING && in->self.markup);
 }
 
@@ -68,10 +65,7 @@ static value compares(runtime *rt, const invocation *in)
     return bool_value(value_compare(rt, (comparison)in->variant, in->self, in->args[0]));
 }
 
-#define COMPARISON(name, test)                                      \
-    {                                                               \
-        name, compares, {"other"}, .required = 1, .variant = (test) \
-    }
+#define COMPARISON(name, test) {name, compares, {"other"}, .required = 1, .variant = (test)}
 
 const builtin jinja_tests[] = {
     {"defined", has_kind, .variant = ~KIND(UNDEFINED)},
@@ -113,5 +107,5 @@ const builtin jinja_tests[] = {
     COMPARISON("greaterthan", COMPARE_GREATER),
     COMPARISON(">=", COMPARE_GREATER_OR_EQUAL),
     COMPARISON("ge", COMPARE_GREATER_OR_EQUAL),
-    {0},
+    {},
 };

@@ -12,9 +12,8 @@ static value string_filter(runtime *rt, const invocation *in)
     return value_to_string(rt, in->self);
 }
 
-static value default_filter(runtime *rt, const invocation *in)
+static value default_filter([[maybe_unused]] runtime *rt, const invocation *in)
 {
-    (void)rt;
     const bool is_missing =
         value_is_true(in->args[1]) ? !value_is_true(in->self) : in->self.kind == VALUE_UNDEFINED;
     return is_missing ? value_or(in->args[0], LITERAL("")) : in->self;
@@ -250,5 +249,5 @@ const builtin jinja_text_filters[] = {
     {"forceescape", escape_filter, .variant = ESCAPE_ALWAYS},
     {.name = "urlencode", .function = urlencode_filter},
     {"xmlattr", xmlattr_filter, .parameters = {"autospace"}},
-    {0},
+    {},
 };

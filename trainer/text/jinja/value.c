@@ -48,12 +48,12 @@ typedef struct {
 /* Adds `more` bytes after the `size` bytes of the contents, and returns them for filling. */
 static void *grow(runtime *rt, value *v, size_t size, size_t more)
 {
-    growth_header *header = v->growable ? (growth_header *)v->items - 1 : NULL;
+    growth_header *header = v->growable ? (growth_header *)v->items - 1 : nullptr;
     if (!header || header->used != size || header->capacity - size < more) {
         const size_t capacity = 2 * size + more + 64;
         header = jinja_alloc(rt, sizeof *header + capacity);
         if (!header)
-            return NULL;
+            return nullptr;
         header->capacity = (uint32_t)capacity;
         if (size > 0)
             memcpy(header + 1, v->items, size);
@@ -69,7 +69,7 @@ static char *grow_string(runtime *rt, value *string, size_t more)
     if (more > JINJA_MAX_TEXT_BYTES || string->length + more > JINJA_MAX_TEXT_BYTES) {
         jinja_fail(rt, "the template makes over %zu MiB of text; shorten the conversation",
                    JINJA_MAX_TEXT_BYTES / MIB);
-        return NULL;
+        return nullptr;
     }
     char *place = grow(rt, string, string->length, more);
     if (place)
@@ -79,7 +79,7 @@ static char *grow_string(runtime *rt, value *string, size_t more)
 
 void string_append(runtime *rt, value *string, value more)
 {
-    char *place = more.length > 0 ? grow_string(rt, string, more.length) : NULL;
+    char *place = more.length > 0 ? grow_string(rt, string, more.length) : nullptr;
     if (place)
         memcpy(place, more.text, more.length);
 }
@@ -97,7 +97,7 @@ void string_append_repeated(runtime *rt, value *string, value more, int64_t time
 void list_extend(runtime *rt, value *list, const value *items, size_t count)
 {
     value *place =
-        count > 0 ? grow(rt, list, list->length * sizeof(value), count * sizeof(value)) : NULL;
+        count > 0 ? grow(rt, list, list->length * sizeof(value), count * sizeof(value)) : nullptr;
     if (place) {
         memcpy(place, items, count * sizeof(value));
         list->length += (uint32_t)count;
@@ -144,13 +144,13 @@ bool require_hashable(runtime *rt, value key)
 static value *dict_find(runtime *rt, value dict, value key)
 {
     if (!jinja_spend(rt, dict.length / 8))
-        return NULL;
+        return nullptr;
     for (size_t i = 0; i < dict.length; i += 2) {
         const value other = dict.items[i];
         if ((key.kind != VALUE_STRING || key.length == other.length) && value_equal(rt, key, other))
             return &dict.items[i + 1];
     }
-    return NULL;
+    return nullptr;
 }
 
 value dict_get(runtime *rt, value dict, value key)
@@ -218,7 +218,7 @@ static value container_from_json(runtime *rt, json_t *json)
 {
     const bool is_array = json_is_array(json);
     const size_t length = is_array ? json_array_size(json) : 2 * json_object_size(json);
-    value *items = length > 0 ? jinja_alloc(rt, length * sizeof *items) : NULL;
+    value *items = length > 0 ? jinja_alloc(rt, length * sizeof *items) : nullptr;
     if (!items || !jinja_enter(rt))
         return EMPTY(is_array ? VALUE_LIST : VALUE_DICT);
     size_t count = 0;

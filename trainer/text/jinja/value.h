@@ -6,7 +6,6 @@
 #include "base/numbers.h"
 
 #include <jansson.h>
-#include <stdbool.h>
 #include <stdint.h>
 #include <string.h>
 
