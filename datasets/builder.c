@@ -104,7 +104,7 @@ bool builder_noted(const example_builder *self, row_note note)
 
 static int32_t *as_tokens(const buffer *array)
 {
-    return (int32_t *)(void *)array->data;
+    return (int32_t *)array->data;
 }
 
 static size_t token_count(const buffer *array)

@@ -40,7 +40,7 @@ status terminator_rule_of(const dataset_settings *entry, terminator_rule *out, e
 
 static trained_span *spans_of(const draft *self)
 {
-    return (trained_span *)(void *)self->spans.data;
+    return (trained_span *)self->spans.data;
 }
 
 static size_t span_count(const draft *self)
@@ -75,7 +75,7 @@ static status add_piece(const draft *self, text_span piece, size_t first_span, b
     builder_add_tokens(builder, list.ids, list.count, true);
     if (builder->labels.failed || builder->ids.failed)
         return error_memory(err, "building an example");
-    int32_t *labels = (int32_t *)(void *)builder->labels.data + first_token;
+    int32_t *labels = (int32_t *)builder->labels.data + first_token;
     const trained_span *span = spans_of(self) + first_span;
     const trained_span *past = spans_of(self) + span_count(self);
     for (size_t i = 0; i < list.count; i++) {

@@ -43,7 +43,7 @@ status dataset_example(dataset *self, set_kind set, int64_t index, token_example
 const int32_t *dataset_terminators(const dataset *self, size_t *count)
 {
     *count = self->terminators.size / sizeof(int32_t);
-    return (const int32_t *)(const void *)self->terminators.data;
+    return (const int32_t *)self->terminators.data;
 }
 
 const char *dataset_template_override(const dataset *self)

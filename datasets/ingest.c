@@ -246,7 +246,7 @@ static status read_files(ingest *self, size_t first_file, error *err)
     self->next_row = 0;
     const size_t files = self->data->files.size / sizeof(source_file);
     for (size_t i = first_file; i < files && self->next_row < self->end_row; i++) {
-        source_file *file = (source_file *)(void *)self->data->files.data + i;
+        source_file *file = (source_file *)self->data->files.data + i;
         TRY(source_fetch(file, self->repo, &self->data->texts, err));
         row_reader *reader = nullptr;
         status st = file->kind->open(file->path, self->entry, &reader, err);

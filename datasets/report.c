@@ -53,7 +53,7 @@ const char *row_note_key(row_note note)
 
 const source_file *dataset_file(const dataset *self, size_t index)
 {
-    return (const source_file *)(const void *)self->files.data + index;
+    return (const source_file *)self->files.data + index;
 }
 
 row_place dataset_place(const dataset *self, row_origin origin)

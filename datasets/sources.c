@@ -204,7 +204,7 @@ static status add_collection(search *self, error *err)
     TRY(path_is_folder(self->entry->path) ? list_folder(self, "", 0, err) : list_repo(self, err));
     if (self->names.failed)
         return error_memory(err, "listing the data files");
-    path_list paths = {(const char **)(void *)self->names.data, self->names.size / sizeof(char *)};
+    path_list paths = {(const char **)self->names.data, self->names.size / sizeof(char *)};
     return self->entry->data_files.count > 0 ? add_data_files(self, &paths, err)
                                              : add_split(self, &paths, err);
 }

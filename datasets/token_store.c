@@ -79,7 +79,7 @@ void record_pack(const example_record *record, buffer *out)
     if (!packed)
         return;
     memset(packed + header.size - RECORD_UNIT, 0, RECORD_UNIT);
-    uint32_t *words = (uint32_t *)(void *)(packed + sizeof header);
+    uint32_t *words = (uint32_t *)(packed + sizeof header);
     for (int i = 0; i < tokens->length; i++)
         words[i] =
             (uint32_t)tokens->input_ids[i] | (tokens->labels[i] != NO_LOSS ? TRAINED_BIT : 0);

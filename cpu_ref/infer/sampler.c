@@ -12,7 +12,7 @@ static int32_t likeliest(const float *logits, int vocabulary)
 #pragma omp simd reduction(max : largest) reduction(+ : not_numbers)
     for (int i = 0; i < vocabulary; i++) {
         largest = logits[i] > largest ? logits[i] : largest;
-        not_numbers += logits[i] != logits[i];
+        not_numbers += isnan(logits[i]) != 0;
     }
     if (not_numbers > 0 || !isfinite(largest))
         return -1;

@@ -41,6 +41,14 @@ const char *read_file(const char *folder, const char *name, size_t *size)
     return read_path(text_format("%s/%s", folder, name), size);
 }
 
+/* For the child, which cannot fail a test itself. */
+static void redirect(int stream, const char *path, int mode)
+{
+    const int file = open(path, mode | O_CLOEXEC);
+    if (file < 0 || dup2(file, stream) < 0)
+        _exit(127);
+}
+
 running_program program_start(const char *const *words, program_options options)
 {
     static int runs;
@@ -54,9 +62,9 @@ running_program program_start(const char *const *words, program_options options)
     assert_true(running.id >= 0);
     if (running.id > 0)
         return running;
-    dup2(open(in_path, O_RDONLY), STDIN_FILENO);
-    dup2(open(running.out_path, O_WRONLY), STDOUT_FILENO);
-    dup2(open(running.err_path, O_WRONLY), STDERR_FILENO);
+    redirect(STDIN_FILENO, in_path, O_RDONLY);
+    redirect(STDOUT_FILENO, running.out_path, O_WRONLY);
+    redirect(STDERR_FILENO, running.err_path, O_WRONLY);
     if (options.file_size_limit > 0)
         setrlimit(RLIMIT_FSIZE, &(struct rlimit){options.file_size_limit, options.file_size_limit});
     execv(PROGRAM, (char *const *)line);

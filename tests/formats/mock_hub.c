@@ -187,6 +187,8 @@ static void *serve(void *unused)
     while (poll(listeners, COUNT_OF(listeners), -1) >= 0) {
         const bool at_storage = !listeners[0].revents;
         request asked = {.socket = accept(listeners[at_storage].fd, nullptr, nullptr)};
+        if (asked.socket < 0)
+            continue;
         if (read_request(&asked) && !mock_hub.hang_up) {
             mock_hub.requests++;
             *(at_storage ? &mock_hub.tokens_at_storage : &mock_hub.tokens_at_hub) +=
@@ -205,6 +207,7 @@ static void start(void)
                                       .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
         socklen_t size = sizeof address;
         const int listener = socket(AF_INET, SOCK_STREAM, 0);
+        assert_true(listener >= 0);
         assert_int_equal(bind(listener, (struct sockaddr *)&address, size), 0);
         assert_int_equal(listen(listener, 8), 0);
         assert_int_equal(getsockname(listener, (struct sockaddr *)&address, &size), 0);

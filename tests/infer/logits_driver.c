@@ -31,7 +31,7 @@ int main(int argc, char **argv)
     int32_t *tokens = arena_alloc(&adapter.pool, count, sizeof *tokens);
     float *logits = arena_alloc(&adapter.pool, 2 * size, sizeof *logits);
     for (int i = 0; i < count; i++)
-        tokens[i] = atoi(argv[4 + i]);
+        tokens[i] = (int32_t)strtol(argv[4 + i], nullptr, 10);
     for (int serving = 0; serving < 2; serving++) {
         backend *device;
         model *net;

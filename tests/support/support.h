@@ -11,6 +11,14 @@
 
 #include <cmocka.h>
 
+/* A failed assertion leaves by longjmp, which cmocka 1.1 does not tell the analyser. */
+#ifdef __clang_analyzer__
+#undef assert_true
+#undef assert_non_null
+#define assert_true(condition) ((condition) ? (void)0 : unreachable())
+#define assert_non_null(pointer) assert_true(pointer)
+#endif
+
 /* The error that the two assertions below read: assert_ok(file_map(path, &file, &test_error)). */
 extern error test_error;
 

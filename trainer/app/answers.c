@@ -83,7 +83,7 @@ static status answer_all(answering *self, bool tuned, error *err)
         buffer_truncate(&self->text, 0);
         TRY(generator_run(self->speaker, &request, &(generation_summary){}, err));
         self->text.failed |= self->tokens.failed;
-        dataset_decode(self->task->data, (const int32_t *)(const void *)self->tokens.data,
+        dataset_decode(self->task->data, (const int32_t *)self->tokens.data,
                        (int)(self->tokens.size / sizeof(int32_t)), &self->text);
         report_answer *item = &self->list->items[i];
         TRY(keep_text(self, &self->text, tuned ? &item->after : &item->before, err));

@@ -72,6 +72,8 @@ INLINE void transpose(vfloat rows[LANES])
 
 INLINE __mmask16 first_lanes(int count)
 {
+    /* The count is never negative, since ops/validate.c has matched the operands' widths. */
+    /* NOLINTNEXTLINE(clang-analyzer-core.BitwiseShift) */
     return (__mmask16)((1u << count) - 1);
 }
 
