@@ -52,8 +52,9 @@ static void redirect(int stream, const char *path, int mode)
 running_program program_start(const char *const *words, program_options options)
 {
     static int runs;
+    runs++;
     const char *in_path = scratch_file("stdin", options.input ? options.input : "");
-    running_program running = {.out_path = scratch_file(text_format("stdout-%d", ++runs), ""),
+    running_program running = {.out_path = scratch_file(text_format("stdout-%d", runs), ""),
                                .err_path = scratch_file(text_format("stderr-%d", runs), "")};
     const char *line[WORD_LIMIT] = {PROGRAM};
     for (int i = 0; words[i] && i + 2 < WORD_LIMIT; i++)

@@ -19,7 +19,7 @@ static void json_is_read_in_each_of_its_layouts(void **)
         FIRST "\r" SECOND "\r",
         "[" FIRST "," SECOND "]",
         BOM "\r\n[\r\n  " FIRST ",\r\n  " SECOND ",\r\n]\r\n",
-        "{\n 'question': 'a, b',\n 'answer': 'c\\nd'\n}\n" SECOND,
+        ("{\n 'question': 'a, b',\n 'answer': 'c\\nd'\n}\n" SECOND),
     };
     for (size_t i = 0; i < COUNT_OF(files); i++)
         assert_examples(BOTH, files[i], .file = i % 2 ? "ROWS.JSON" : "rows.jsonl",

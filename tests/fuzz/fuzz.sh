@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Runs tests/fuzz/fuzz_NAME.c under libFuzzer, ASan and UBSan. Needs Debian's clang-22,
-# libclang-rt-22-dev and libomp-22-dev, or their like.
+# libclang-rt-22-dev and libomp-22-dev, or their like; llvm-22 puts names in the reports.
 #
 #   tests/fuzz/fuzz.sh NAME [SECONDS] [CMAKE_OPTION]...
 #
