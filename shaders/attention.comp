@@ -168,7 +168,7 @@ void find_scores()
 {
     multiply_pair(SCORED, scores);
     FOR_SCORES scores[j] = scores[j] * score_units();
-    if (last_masked_visit == visits)
+    if (!visit_is_clear())
         FOR_SCORES FOR_ELEMENTS FRAG_AT(scores[j], e) =
             sees(OWN, OTHER) ? FRAG_AT(scores[j], e) : 2.0 * FAR_BELOW;
 }
@@ -312,9 +312,9 @@ void main()
         keep_own(PAIRED);
     clear_sums();
 
-    while (next_visit()) {
+    for (advance(); find_visit(); advance()) {
         barrier();
-        load_visit_facts();
+        load_visit_facts(visit_is_clear());
         if (RESIDENT) {
             stage_other(SCORED, 0);
             stage_other(PAIRED, 0);

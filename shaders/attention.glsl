@@ -21,13 +21,31 @@ INPUT(attended, ATTENTION_OUT, OPERAND)
 PEAK(result, PEAK_BINDING_0)
 PEAK(score_gradient, PEAK_BINDING_1)
 
-shared vec2 query_facts[QUERY_TILE]; // backward: L and delta
+// Backward: L and delta. Visits alternate between two halves, so one barrier a visit is enough.
+shared vec2 query_facts[OWNS_KEYS ? 2 * QUERY_TILE : QUERY_TILE];
 shared uint key_ends[KEY_TILE];
-shared uint furthest_end;
-shared uint last_masked_visit; // the latest visit in which some query misses some key
+shared uint least_offered;
 
-uint own_head, own_top;
-uint heads_per_key;
+uint own_head, own_top, own_bottom, heads_per_key;
+uint visits = 0, other_head, other_top, other_end;
+// A visit is clear if every query sees every key, so that it needs no mask. Those that end by
+// `clear_end` are, once past the diagonal.
+uint clear_end = 0;
+
+#define QUERY_TOP (OWNS_KEYS ? other_top : own_top)
+#define KEY_TOP (OWNS_KEYS ? own_top : other_top)
+#define FACTS_OF(query) query_facts[(OWNS_KEYS ? visits % 2 * QUERY_TILE : 0) + (query)]
+
+uint group_min(uint value)
+{
+    barrier();
+    if (THREAD == 0)
+        least_offered = ~0u;
+    barrier();
+    atomicMin(least_offered, value SHARED_SCOPE);
+    barrier();
+    return least_offered;
+}
 
 uint end_of(uint row)
 {
@@ -56,9 +74,9 @@ void load_query_facts(uint top, uint end, uint head)
 {
     for (uint i = THREAD; i < QUERY_TILE; i += THREADS) {
         const uint row = top + i;
-        query_facts[i] = vec2(-FAR_BELOW, 0);
+        FACTS_OF(i) = vec2(-FAR_BELOW, 0);
         if (row < end)
-            query_facts[i] =
+            FACTS_OF(i) =
                 vec2(log_sum_exp[ELEMENT(ATTENTION_LOG_SUM_EXP, row, head)] * LOG2_E,
                      OWNS_KEYS ? deltas[ELEMENT(ATTENTION_DELTA, row, head)] : find_delta(row));
     }
@@ -72,52 +90,73 @@ void take_own_tile()
     heads_per_key = args.query_heads / args.kv_heads;
     own_head = GROUP % heads;
     own_top = args.own_first + (OWNS_KEYS ? GROUP / heads : tiles - 1 - GROUP / heads) * TILE_M;
-    if (THREAD == 0)
-        furthest_end = last_masked_visit = 0;
-    if (OWNS_KEYS)
+    own_bottom = min(own_top + TILE_M, args.own_end);
+    if (OWNS_KEYS) {
         load_key_ends(own_top, args.own_end);
-    else if (!FORWARD)
+        uint nearest = ~0u, furthest = 0;
+        for (uint i = THREAD; i < KEY_TILE; i += THREADS) {
+            nearest = min(nearest, key_ends[i]);
+            furthest = max(furthest, key_ends[i]);
+        }
+        clear_end = min(group_min(nearest), args.other_end);
+        other_end = min(~group_min(~furthest), args.other_end);
+        return;
+    }
+    other_head = own_head / heads_per_key;
+    other_top = max(spans[ELEMENT(ATTENTION_SPANS, own_top, 0)], args.other_first);
+    other_end = min(own_bottom, args.other_end);
+    if (!FORWARD)
         load_query_facts(own_top, args.own_end, own_head);
     barrier();
-    for (uint i = THREAD; OWNS_KEYS && i < KEY_TILE; i += THREADS)
-        atomicMax(furthest_end, key_ends[i] SHARED_SCOPE);
-    barrier();
 }
 
-uint visits = 0, other_head, other_top;
-
-// Moves to the next tile of other rows that matters, if there is one.
-bool next_visit()
+bool visit_is_clear()
 {
-    const uint own_bottom = min(own_top + TILE_M, args.own_end);
-    if (OWNS_KEYS) {
-        const uint first = max(own_top, args.other_first), end = min(furthest_end, args.other_end);
-        other_head = own_head * heads_per_key + visits % heads_per_key;
-        other_top = first + visits++ / heads_per_key * TILE_N;
-        return other_top < end;
-    }
-    const uint root = spans[ELEMENT(ATTENTION_SPANS, own_top, 0)];
-    const uint end = min(own_bottom, args.other_end);
-    other_head = own_head / heads_per_key;
-    other_top = visits++ == 0 ? max(root, args.other_first) : other_top + TILE_N;
-    while (other_top < end && end_of(other_top) <= own_top) // a whole branch that no query sees
-        other_top = end_of(other_top);
-    return other_top < end;
+    return other_top + TILE_N <= clear_end && (!OWNS_KEYS || other_top + 1 >= own_bottom);
 }
 
-#define QUERY_TOP (OWNS_KEYS ? other_top : own_top)
-#define KEY_TOP (OWNS_KEYS ? own_top : other_top)
+// Skips the branches that no own query sees, then finds how far on all of them see every key.
+void survey_keys()
+{
+    while (other_top < other_end && end_of(other_top) <= own_top)
+        other_top = end_of(other_top);
+    const uint end = min(own_top + 1, other_end);
+    if (other_top + TILE_N > end || end_of(other_top) < own_bottom)
+        return;
+    uint first_hidden = end;
+    for (uint key = other_top + THREAD; key < end; key += THREADS)
+        first_hidden = end_of(key) < own_bottom ? min(first_hidden, key) : first_hidden;
+    clear_end = group_min(first_hidden);
+}
 
-// Loads what the visit's mask and softmax need. Barriers must stand before and after.
-void load_visit_facts()
+// Moves to the next tile of other rows, whether or not it matters.
+void advance()
+{
+    if (OWNS_KEYS) {
+        other_head = own_head * heads_per_key + visits % heads_per_key;
+        other_top = max(own_top, args.other_first) + visits / heads_per_key * TILE_N;
+    } else if (visits > 0) {
+        other_top += TILE_N;
+    }
+    visits++;
+}
+
+// Moves on from a tile that does not matter. False when none is left.
+bool find_visit()
+{
+    if (!OWNS_KEYS && !visit_is_clear())
+        survey_keys();
+    return other_top < other_end;
+}
+
+// Loads what the visit's mask and softmax need. A barrier must follow and, for a visit of keys
+// that is not clear, go before.
+void load_visit_facts(bool clear)
 {
     if (OWNS_KEYS)
         load_query_facts(other_top, args.other_end, other_head);
-    else
+    else if (!clear)
         load_key_ends(other_top, args.other_end);
-    for (uint i = THREAD; i < KEY_TILE; i += THREADS)
-        if (KEY_TOP + i > QUERY_TOP || key_ends[i] < QUERY_TOP + QUERY_TILE)
-            atomicMax(last_masked_visit, visits SHARED_SCOPE);
 }
 
 // These three take a row and a column of the tile of scores.
@@ -130,12 +169,12 @@ bool sees(uint own, uint other)
 // P times 2^P_EXPONENT. Rounding must not lift P above 1.
 float probability(uint own, uint other, float score)
 {
-    return exp2(min(score - query_facts[OWNS_KEYS ? other : own].x, 0.0) + P_EXPONENT);
+    return exp2(min(score - FACTS_OF(OWNS_KEYS ? other : own).x, 0.0) + P_EXPONENT);
 }
 
 float score_gradient(uint own, uint other, float scaled_p, float dp)
 {
-    return scaled_p * exp2(-P_EXPONENT) * (dp - query_facts[OWNS_KEYS ? other : own].y);
+    return scaled_p * exp2(-P_EXPONENT) * (dp - FACTS_OF(OWNS_KEYS ? other : own).y);
 }
 
 // What turns the product of the stored q and k into a score.

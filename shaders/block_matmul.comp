@@ -18,11 +18,14 @@ BLOCK_OUTPUT(y, MATMUL_OUTPUT, matrix_scalar)
 BLOCK_OUTPUT(precise_y, MATMUL_OUTPUT, float)
 BLOCK_OUTPUT(gated, MATMUL_GATED, matrix_scalar)
 SCALARS(bias, MATMUL_BIAS, float, readonly)
-SCALARS(residual, MATMUL_EXTRA, float, readonly)
-SCALARS(gate_up, MATMUL_EXTRA, matrix_scalar, readonly)
+BLOCK_INPUT(residual, MATMUL_EXTRA, float)
+BLOCK_INPUT(gate_up, MATMUL_EXTRA, matrix_scalar)
 PEAK(y, PEAK_BINDING_0)
 PEAK(gated, PEAK_BINDING_1)
 PEAK(adapter, PEAK_BINDING_2)
+
+layout(constant_id = ID_EPILOGUE) const uint EPILOGUE = 0;
+#define HAS(feature) ((EPILOGUE & feature) != 0)
 
 const uint BLOCK_N = TILE_N / BUFFERS, LORA_K = 32, UNROLLED = 4;
 #define TILE_BLOCK SUM_BLOCK(TILE_M, BLOCK_N)
@@ -91,38 +94,15 @@ void multiply()
         MULTIPLY_SLICE(LOAD_BLOCK, slice * TILE_K)
 }
 
-bool outside(uint row, uint col)
+float add_bias(const in uint row, const in uint col, const in float sum, const in uint first)
 {
-    return corner.x + row >= args.rows || corner.y + col >= WIDTH;
-}
-
-float add_terms(const in uint row, const in uint col, const in float sum, const in uint first)
-{
-    if (outside(row, col))
-        return 0.0;
-    float value = sum;
-    if (PRESENT(MATMUL_BIAS))
-        value += bias[ELEMENT(MATMUL_BIAS, 0, first + corner.y + col)];
-    if (PRESENT(MATMUL_EXTRA))
-        value += residual[ELEMENT(MATMUL_EXTRA, corner.x + row, corner.y + col)];
-    return value;
-}
-
-float through_gate(const in uint row, const in uint col, const in float g, const in uint side)
-{
-    if (outside(row, col))
-        return 0.0;
-    const uint at = ELEMENT(MATMUL_EXTRA, corner.x + row, corner.y + col);
-    const float gate = float(gate_up[at]) * UNSCALE(MATMUL_EXTRA);
-    if (side == 1)
-        return g * SWIGLU_BY_UP(gate);
-    return g * SWIGLU_BY_GATE(gate, float(gate_up[at + WIDTH]) * UNSCALE(MATMUL_EXTRA));
+    return sum + bias[ELEMENT(MATMUL_BIAS, 0, first + min(corner.y + col, WIDTH - 1))];
 }
 
 void store_y(TILE_BLOCK values, uint first)
 {
     const uvec4 ys = REGION(MATMUL_OUTPUT, 0, first, args.rows, WIDTH);
-    if (FORWARD && SLOT(MATMUL_OUTPUT) == 0)
+    if (HAS(EPILOGUE_PRECISE))
         STORE_BLOCK(values, precise_y, ys, corner, TILE_M, BLOCK_N);
     else
         STORE_OPERANDS(values, y, SCALE(MATMUL_OUTPUT), y_peak, ys, corner, TILE_M, BLOCK_N)
@@ -137,6 +117,60 @@ void store_gated()
     gated_record(peak);
 }
 
+#define LOAD_EXTRA(block, name, first)                                                   \
+    LOAD_BLOCK(block, name, REGION(MATMUL_EXTRA, 0, first, args.rows, WIDTH), corner, TILE_M, \
+               BLOCK_N, false)
+
+#ifdef BF16 // which no accumulator can hold
+
+float read_gate_up(const in uint row, const in uint col, const in float unused, const in uint first)
+{
+    const uvec2 at = min(corner + uvec2(row, col), uvec2(args.rows, WIDTH) - 1);
+    return float(gate_up[ELEMENT(MATMUL_EXTRA, at.x, first + at.y)]);
+}
+
+TILE_BLOCK load_gate_up(uint first)
+{
+    TILE_BLOCK values;
+    coopMatPerElementNV(values, sums[0], read_gate_up, first);
+    return values;
+}
+
+#else
+
+TILE_BLOCK load_gate_up(uint first)
+{
+    STORED_BLOCK(TILE_M, BLOCK_N) stored;
+    LOAD_EXTRA(stored, gate_up, first);
+    return TILE_BLOCK(stored) * UNSCALE(MATMUL_EXTRA);
+}
+
+#endif
+
+void store_through_gate()
+{
+    TILE_BLOCK gate = load_gate_up(0), up = load_gate_up(WIDTH);
+    FOR_ELEMENTS_OF(gate) {
+        const float by_up = SWIGLU_BY_UP(gate[e]);
+        gate[e] = sums[0][e] * SWIGLU_BY_GATE(gate[e], up[e]);
+        up[e] = sums[0][e] * by_up;
+    }
+    store_y(gate, 0);
+    store_y(up, WIDTH);
+}
+
+void store_with_terms(uint h)
+{
+    if (HAS(EPILOGUE_BIAS))
+        coopMatPerElementNV(sums[h], sums[h], add_bias, h * WIDTH);
+    if (HAS(EPILOGUE_EXTRA)) {
+        TILE_BLOCK earlier;
+        LOAD_EXTRA(earlier, residual, 0);
+        sums[h] = sums[h] + earlier;
+    }
+    store_y(sums[h], h * WIDTH);
+}
+
 void main()
 {
     corner = tile_corner(GROUP) / uvec2(1, BUFFERS);
@@ -146,19 +180,10 @@ void main()
     multiply();
     FOR_HALVES sums[h] = sums[h] * exact_inverse(args.weight_scale) * UNSCALE(MATMUL_INPUT);
 
-    if (!FORWARD && PRESENT(MATMUL_EXTRA)) {
-        [[unroll]] for (uint side = 0; side < 2; side++) {
-            TILE_BLOCK values;
-            coopMatPerElementNV(values, sums[0], through_gate, side);
-            store_y(values, side * WIDTH);
-        }
-    } else {
-        FOR_HALVES {
-            if (FORWARD && (PRESENT(MATMUL_BIAS) || PRESENT(MATMUL_EXTRA)))
-                coopMatPerElementNV(sums[h], sums[h], add_terms, h * WIDTH);
-            store_y(sums[h], h * WIDTH);
-        }
-    }
+    if (!FORWARD && HAS(EPILOGUE_EXTRA))
+        store_through_gate();
+    else
+        FOR_HALVES store_with_terms(h);
     y_record(y_peak);
     if (BUFFERS == 2)
         store_gated();

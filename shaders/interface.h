@@ -62,7 +62,8 @@ SHARED_STRUCT(launch_header)
 #define ID_BUFFERS 15
 #define ID_SLAB_FRAGS 16
 #define ID_STAGE_QUADS 17
-#define CONSTANT_COUNT 18
+#define ID_EPILOGUE 18
+#define CONSTANT_COUNT 19
 
 #define MODE_FORWARD 0
 #define MODE_BACKWARD 1      /* for attention: the gradient of the queries */
@@ -98,6 +99,12 @@ SHARED_STRUCT(lora_arguments)
 #define MATMUL_ROW_KEYS 9
 #define PARTIALS_BINDING 10
 #define COUNTERS_BINDING 11
+
+/* What a coopmat2 matmul does as its results leave. The other tiers ask at run time, since there
+ * the unused code costs no registers. */
+#define EPILOGUE_BIAS 1
+#define EPILOGUE_EXTRA 2
+#define EPILOGUE_PRECISE 4
 
 SHARED_STRUCT(matmul_arguments)
 {

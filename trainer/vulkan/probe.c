@@ -12,7 +12,10 @@ enum {
     TESTED,
     SIDE_COUNT,
     ATTEMPT_LIMIT = 4, /* for the 16-bit scales to settle */
-    OUTPUT_LIMIT = 2
+    OUTPUT_LIMIT = 2,
+    /* Over three of the largest tiles, so that some visits need no mask. */
+    ATTENTION_ROWS = 420,
+    SOFTWARE_ATTENTION_ROWS = 200
 };
 
 struct probe {
@@ -58,10 +61,10 @@ static float *random_floats(arena *pool, uint64_t seed, size_t count, double bou
     return values;
 }
 
-/* Two trees. The first forks at a quarter of the rows, so tiles are seen whole, in part or not. */
+/* Two trees. The first forks at a third of the rows, so tiles are seen whole, in part or not. */
 static void fill_spans(int32_t (*spans)[2], int rows)
 {
-    const int fork = rows / 4, second_branch = rows * 2 / 3, second_tree = rows - 19;
+    const int fork = rows / 3, second_branch = rows * 2 / 3, second_tree = rows - 19;
     for (int row = 0; row < rows; row++) {
         const bool first_branch = row >= fork && row < second_branch;
         spans[row][0] = row < second_tree ? 0 : second_tree;
@@ -143,6 +146,8 @@ status probe_open(const engine *parent, const problem *task, probe **out, error 
     if (!self)
         return error_memory(err, "checking a kernel");
     self->task = *task;
+    self->task.rows = parent->device->traits.info.type == VULKAN_SOFTWARE ? SOFTWARE_ATTENTION_ROWS
+                                                                          : ATTENTION_ROWS;
     const engine_settings settings = {.options = parent->settings.options,
                                       .tuning = TUNE_NOT,
                                       .rehearses = parent->settings.rehearses};
@@ -156,7 +161,7 @@ status probe_open(const engine *parent, const problem *task, probe **out, error 
         code->policy = self->sides[side]->policy;
         self->totals = program_tensor(code, "totals", TENSOR_PERSISTENT, code->policy.precise,
                                       fixed_rows(1), 1);
-        probe_build(task, code);
+        probe_build(&self->task, code);
         TRY(program_validate(code, err));
         TRY(self->sides[side]->calls->prepare(self->sides[side], code, err));
     }

@@ -7,8 +7,7 @@
 enum {
     ROWS = 136,
     WIDTH = 320,
-    DEPTH = 576,
-    ATTENTION_ROWS = 200
+    DEPTH = 576
 };
 
 static view matrix(program *code, element_type type, int rows, int cols)
@@ -97,7 +96,7 @@ static op lora_gradient(program *code, const problem *task)
 static op attention(program *code, const problem *task)
 {
     const precision_policy types = code->policy;
-    const int rows = ATTENTION_ROWS, size = task->heads.size;
+    const int rows = task->rows, size = task->heads.size;
     attention_op f = {.heads = {2, 1, size}, .scale = 4 / sqrtf((float)size)};
     f.q = matrix(code, types.operand, rows, 2 * size);
     f.k = matrix(code, types.operand, rows, size);

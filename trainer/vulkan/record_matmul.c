@@ -21,12 +21,21 @@ static gpu_range record_decode(recorder *r, const device_weight *weight, const w
     return decoded;
 }
 
+static uint32_t epilogue_of(const problem *task)
+{
+    const bool extra = task->mode == MODE_FORWARD ? task->residual : task->gated;
+    return (task->biased ? EPILOGUE_BIAS : 0) | (extra ? EPILOGUE_EXTRA : 0) |
+           (task->precise ? EPILOGUE_PRECISE : 0);
+}
+
 /* Starts the launch for one piece, with the piece bound. */
 static launch start_matmul(recorder *r, const device_weight *weight, const weight_piece *piece)
 {
     const choice *chosen = current_choice(r, 0);
     const bool blocks = chosen->kernel.tier == VULKAN_TIER_COOPMAT2;
     launch work = launch_chosen(r, blocks ? "block_matmul" : "matmul", chosen);
+    if (blocks)
+        work.key.constants[ID_EPILOGUE] = epilogue_of(&chosen->task);
     if (chosen->kernel.decodes) {
         work.key.constants[ID_WEIGHT_FORMAT] = (uint32_t)r->target->operand;
         bind_range(&work, MATMUL_WEIGHT, record_decode(r, weight, piece), ACCESS_READ);

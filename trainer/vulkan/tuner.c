@@ -105,6 +105,10 @@ static void compete(tuning *t, search *s)
     if (t->times && !s->best.settled)
         calibrate(t, s);
     const double seconds = t->times ? time_choice(s) : 0;
+    if (t->times && s->owner->device->traits.has_statistics)
+        log_note("%s: %s, fill %d: %.1f us for %d rows", problem_describe(&s->chosen->task).text,
+                 candidate_describe(&s->chosen->kernel).text, s->chosen->fill, seconds * 1e6,
+                 s->rows);
     if (s->best.settled && seconds >= s->best_seconds * WORTHWHILE_GAIN)
         return;
     s->best = *s->chosen;
