@@ -6,7 +6,6 @@
 #define DROPOUT_FUNCTION
 #define dropout_word uint
 #else
-#include <stdbool.h>
 #include <stdint.h>
 #define DROPOUT_FUNCTION static inline
 typedef uint32_t dropout_word;

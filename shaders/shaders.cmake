@@ -64,7 +64,7 @@ function(vulkora_embed_shaders folder definitions_out)
     endif()
 
     file(CONFIGURE OUTPUT ${folder}/binaries.c CONTENT "#include \"vulkan/pipelines.h\"\n
-${arrays}\nconst shader_binary shader_binaries[] = {\n${rows}    {0}};\n")
+${arrays}\nconst shader_binary shader_binaries[] = {\n${rows}    {}};\n")
     set_source_files_properties(${folder}/binaries.c PROPERTIES OBJECT_DEPENDS "${outputs}")
     set(${definitions_out} ${definitions} PARENT_SCOPE)
 endfunction()

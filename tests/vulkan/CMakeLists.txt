@@ -18,7 +18,7 @@ if(VULKORA_LAYER_LIBRARY)
     file(WRITE ${VULKORA_LAYER_FOLDER}/VkLayer_khronos_validation.json "${manifest}")
 endif()
 
-get_filename_component(shader_tools ${VULKORA_GLSLC} DIRECTORY)
+cmake_path(GET VULKORA_GLSLC PARENT_PATH shader_tools)
 find_program(VULKORA_SPIRV_VAL spirv-val HINTS ${shader_tools})
 find_program(VULKORA_SPIRV_OPT spirv-opt HINTS ${shader_tools})
 find_file(VULKORA_RADV_DRIVER NAMES radeon_icd.${CMAKE_SYSTEM_PROCESSOR}.json radeon_icd.json
@@ -37,6 +37,7 @@ vulkora_test(test_vulkan_program LINKS vulkan_fixture test_program)
 # lavapipe's subgroups are as wide as its vectors: 4, 8 by default, and 16.
 foreach(bits 128 512)
     add_test(NAME test_vulkan_candidates_${bits} COMMAND test_vulkan_candidates)
+    get_test_property(test_vulkan_candidates ENVIRONMENT usual)
     set_tests_properties(test_vulkan_candidates_${bits} PROPERTIES
-                         ENVIRONMENT LP_NATIVE_VECTOR_WIDTH=${bits})
+                         ENVIRONMENT "${usual};LP_NATIVE_VECTOR_WIDTH=${bits}")
 endforeach()

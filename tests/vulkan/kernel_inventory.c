@@ -55,7 +55,7 @@ void list_all_pipelines(gpu *device, vulkan_options options, buffer *keys)
     assert_ok(engine_open(device, &(engine_settings){.options = options}, &lister, &test_error));
     for (size_t i = 0; i < sample_problem_count; i++) {
         program code = {.policy = lister->base.policy};
-        probe_build(&sample_problems[i], &code);
+        probe_build(&lister->target, &sample_problems[i], &code);
         list_program(lister, &code, keys);
         program_free(&code);
     }

@@ -8,9 +8,7 @@
 extern const problem sample_problems[];
 extern const size_t sample_problem_count;
 
-enum {
-    FIRST_OF_EACH_KERNEL = 8 /* the first so many have each kernel once */
-};
+constexpr int FIRST_OF_EACH_KERNEL = 8; /* the first so many have each kernel once */
 
 /* Adds to `keys` each candidate of each sample problem, and all the kernels of a small model.
  * Fails the running test if a problem has no candidate. Only the device's traits are used. */

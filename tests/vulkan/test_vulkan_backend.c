@@ -51,9 +51,8 @@ static void assert_same_adapter(trainer *t, const peft_adapter *want)
     peft_free(&got.gradient);
 }
 
-static void test_the_plan_is_what_is_allocated(void **state)
+static void test_the_plan_is_what_is_allocated(void **)
 {
-    (void)state;
     engine_settings planning = mixed;
     planning.options.plan_only = true;
     backend *planner = open_engine(&planning);
@@ -66,23 +65,22 @@ static void test_the_plan_is_what_is_allocated(void **state)
     backend_close(planner);
 
     trainer t = start_on(open_engine(&mixed), f);
-    assert_ok(train(&t, 0, false, &(step_outcome){0}));
+    assert_ok(train(&t, 0, false, &(step_outcome){}));
     assert_int_equal(vulkan_read_counters(t.device).device_bytes, plan.memory.device_bytes);
     assert_int_equal(vulkan_read_counters(t.device).host_bytes, plan.memory.host_bytes);
     finish(&t);
 }
 
-static void test_a_pass_runs_what_was_counted(void **state)
+static void test_a_pass_runs_what_was_counted(void **)
 {
-    (void)state;
     trainer t = start();
-    assert_ok(train(&t, 0, false, &(step_outcome){0}));
+    assert_ok(train(&t, 0, false, &(step_outcome){}));
     const graph *g = model_graph(t.steps.net);
     const vulkan_counters before = vulkan_read_counters(t.device);
     assert_ok(t.device->calls->run(t.device, g->train, &test_error));
     const vulkan_counters after = vulkan_read_counters(t.device);
 
-    vulkan_counters counted = {0};
+    vulkan_counters counted = {};
     assert_ok(vulkan_count_ops(t.device, &g->code, g->train, 0, &counted, &test_error));
     assert_int_equal(counted.dispatches, after.dispatches - before.dispatches);
     assert_int_equal(counted.barriers, after.barriers - before.barriers);
@@ -94,24 +92,22 @@ static void test_a_pass_runs_what_was_counted(void **state)
     finish(&t);
 }
 
-static void test_a_step_waits_once_at_most(void **state)
+static void test_a_step_waits_once_at_most(void **)
 {
-    (void)state;
     trainer t = start();
     for (int step = 0; step < 2; step++)
-        assert_ok(train(&t, step, true, &(step_outcome){0}));
+        assert_ok(train(&t, step, true, &(step_outcome){}));
     const vulkan_counters before = vulkan_read_counters(t.device);
     for (int step = 2; step < 8; step++)
-        assert_ok(train(&t, step, true, &(step_outcome){0}));
+        assert_ok(train(&t, step, true, &(step_outcome){}));
     assert_in_range(vulkan_read_counters(t.device).host_waits - before.host_waits, 0, 6);
     assert_int_equal(vulkan_read_counters(t.device).repeats, before.repeats);
     finish(&t);
 }
 
 /* Scales far too small make the second step repeat, after the third has been queued. */
-static void test_a_repeated_step_updates_once(void **state)
+static void test_a_repeated_step_updates_once(void **)
 {
-    (void)state;
     double losses[2][4];
     for (int upset = 0; upset < 2; upset++) {
         trainer t = start();
@@ -135,11 +131,10 @@ static void test_a_repeated_step_updates_once(void **state)
                     fabs(losses[0][step] - losses[0][step - 1]) / 20);
 }
 
-static void test_the_layer_notices_a_missing_barrier(void **state)
+static void test_the_layer_notices_a_missing_barrier(void **)
 {
-    (void)state;
     trainer t = start();
-    assert_ok(train(&t, 0, false, &(step_outcome){0}));
+    assert_ok(train(&t, 0, false, &(step_outcome){}));
     engine *self = (engine *)t.device;
     recorder r = engine_recorder(self);
     const int first = model_graph(t.steps.net)->train.first;
@@ -162,9 +157,8 @@ static void copy_training_state(trainer *from, trainer *to)
     }
 }
 
-static void test_saved_state_brings_back_kernels_and_scales(void **state)
+static void test_saved_state_brings_back_kernels_and_scales(void **)
 {
-    (void)state;
     trainer first = start(), resumed = start();
     engine *self = (engine *)first.device;
     for (choice *c = self->choices.list; c < self->choices.list + self->choices.count; c++) {
@@ -174,8 +168,8 @@ static void test_saved_state_brings_back_kernels_and_scales(void **state)
             c->kernel = candidates[count - 1];
         c->fill = 77;
     }
-    buffer saved = {0}, again = {0};
-    assert_ok(train(&first, 0, false, &(step_outcome){0}));
+    buffer saved = {}, again = {};
+    assert_ok(train(&first, 0, false, &(step_outcome){}));
     assert_ok(first.device->calls->save_state(first.device, &saved, &test_error));
     assert_ok(resumed.device->calls->restore_state(resumed.device, "another's", 9, &test_error));
     assert_ok(
@@ -185,8 +179,8 @@ static void test_saved_state_brings_back_kernels_and_scales(void **state)
 
     copy_training_state(&first, &resumed);
     peft_adapter want;
-    assert_ok(train(&first, 1, false, &(step_outcome){0}));
-    assert_ok(train(&resumed, 1, false, &(step_outcome){0}));
+    assert_ok(train(&first, 1, false, &(step_outcome){}));
+    assert_ok(train(&resumed, 1, false, &(step_outcome){}));
     assert_ok(model_read_adapter(first.steps.net, STATE_VALUES, &want, &test_error));
     assert_same_adapter(&resumed, &want);
     assert_int_equal(vulkan_read_counters(resumed.device).repeats, 0);
@@ -198,9 +192,8 @@ static void test_saved_state_brings_back_kernels_and_scales(void **state)
 }
 
 /* 16-bit values saturate, which must not turn NaN or infinity into a number. */
-static void test_values_that_are_not_finite_never_reach_the_adapter(void **state)
+static void test_values_that_are_not_finite_never_reach_the_adapter(void **)
 {
-    (void)state;
     const float faults[] = {NAN, INFINITY};
     for (size_t i = 0; i < COUNT_OF(faults); i++) {
         trainer t = start();
@@ -226,24 +219,22 @@ static status open_with_fault(const char *fault, backend **out)
     return st;
 }
 
-static void test_a_lost_device_ends_in_a_message(void **state)
+static void test_a_lost_device_ends_in_a_message(void **)
 {
-    (void)state;
     backend *device;
     assert_ok(open_with_fault("lost:8", &device));
     trainer t = start_on(device, fixture_open(2));
     int step = 0;
-    while (step < 8 && train(&t, step, true, &(step_outcome){0}) == OK)
+    while (step < 8 && train(&t, step, true, &(step_outcome){}) == OK)
         step++;
     assert_in_range(step, 1, 7);
-    assert_refused(train(&t, step, true, &(step_outcome){0}), "was lost while working");
+    assert_refused(train(&t, step, true, &(step_outcome){}), "was lost while working");
     finish(&t);
 }
 
 /* The layer reports any object that is left behind. */
-static void test_each_failed_allocation_ends_in_a_message(void **state)
+static void test_each_failed_allocation_ends_in_a_message(void **)
 {
-    (void)state;
     fixture_device();
     model_fixture *f = fixture_open(2);
     for (int allocation = 1; allocation <= 3; allocation++) {
@@ -258,9 +249,8 @@ static void test_each_failed_allocation_ends_in_a_message(void **state)
     fixture_close(f);
 }
 
-static void test_what_cannot_be_done_is_refused(void **state)
+static void test_what_cannot_be_done_is_refused(void **)
 {
-    (void)state;
     backend *device;
     assert_refused(open_with_fault("crash", &device), "VULKORA_VULKAN_FAULT is 'crash'");
     assert_refused(vulkan_backend_open(&(vulkan_options){.device = 99}, &device, &test_error),
@@ -277,11 +267,10 @@ static void test_what_cannot_be_done_is_refused(void **state)
                        "cannot multiply bf16");
 }
 
-static void test_ops_and_peaks_are_timed_on_the_device(void **state)
+static void test_ops_and_peaks_are_timed_on_the_device(void **)
 {
-    (void)state;
     trainer t = start();
-    assert_ok(train(&t, 0, false, &(step_outcome){0}));
+    assert_ok(train(&t, 0, false, &(step_outcome){}));
     const graph *g = model_graph(t.steps.net);
     double *seconds = arena_alloc(&t.f->pool, g->code.op_count, sizeof *seconds);
     assert_ok(t.device->calls->profile(t.device, g->train, seconds, &test_error));

@@ -40,15 +40,13 @@ static void check_candidates(engine_settings settings)
     assert_int_equal(wrong, 0);
 }
 
-static void test_each_plain_candidate_is_right(void **state)
+static void test_each_plain_candidate_is_right(void **)
 {
-    (void)state;
     check_candidates((engine_settings){.options = {.tier = VULKAN_TIER_PLAIN}});
 }
 
-static void test_each_coopmat_candidate_is_right(void **state)
+static void test_each_coopmat_candidate_is_right(void **)
 {
-    (void)state;
     if (getenv("LP_NATIVE_VECTOR_WIDTH") &&
         !fixture_device()->traits.info.tiers[VULKAN_TIER_COOPMAT]) {
         print_message("skipped, since lavapipe has matrices only for subgroups of 8\n");
@@ -57,16 +55,14 @@ static void test_each_coopmat_candidate_is_right(void **state)
     check_candidates((engine_settings){.options = {.tier = VULKAN_TIER_COOPMAT}});
 }
 
-static void test_each_coopmat2_candidate_is_right(void **state)
+static void test_each_coopmat2_candidate_is_right(void **)
 {
-    (void)state;
     check_candidates((engine_settings){.options = {.tier = VULKAN_TIER_COOPMAT2}});
 }
 
 /* The range cases use every kernel that talks within a subgroup. */
-static void test_ops_are_right_at_this_subgroup_size(void **state)
+static void test_ops_are_right_at_this_subgroup_size(void **)
 {
-    (void)state;
     print_message("subgroups of %d\n", fixture_device()->traits.subgroup);
     const engine_settings settings = {.tuning = TUNE_NOT};
     const backend_under_test tested = engine_under_test(&settings);

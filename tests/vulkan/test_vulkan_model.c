@@ -9,27 +9,23 @@ static void check_models(engine_settings settings)
     check_gradients_against_reference(&tested);
 }
 
-static void test_plain_f32_trains_as_peft_and_the_reference_do(void **state)
+static void test_plain_f32_trains_as_peft_and_the_reference_do(void **)
 {
-    (void)state;
     check_models((engine_settings){.options = {.f32 = true}});
 }
 
-static void test_plain_mixed_trains_as_peft_and_the_reference_do(void **state)
+static void test_plain_mixed_trains_as_peft_and_the_reference_do(void **)
 {
-    (void)state;
     check_models((engine_settings){.options = {.tier = VULKAN_TIER_PLAIN}});
 }
 
-static void test_coopmat_trains_as_peft_and_the_reference_do(void **state)
+static void test_coopmat_trains_as_peft_and_the_reference_do(void **)
 {
-    (void)state;
     check_models((engine_settings){.options = {.tier = VULKAN_TIER_COOPMAT}});
 }
 
-static void test_coopmat2_trains_as_peft_and_the_reference_do(void **state)
+static void test_coopmat2_trains_as_peft_and_the_reference_do(void **)
 {
-    (void)state;
     check_models((engine_settings){.options = {.tier = VULKAN_TIER_COOPMAT2}});
 }
 

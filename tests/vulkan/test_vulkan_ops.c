@@ -19,41 +19,35 @@ static void check_all(engine_settings settings)
         check_family(settings, family);
 }
 
-static void test_plain_f32_matches_the_reference(void **state)
+static void test_plain_f32_matches_the_reference(void **)
 {
-    (void)state;
     check_all(plain_f32);
 }
 
-static void test_plain_mixed_matches_the_reference(void **state)
+static void test_plain_mixed_matches_the_reference(void **)
 {
-    (void)state;
     check_all(plain_mixed);
 }
 
-static void test_coopmat_matches_the_reference(void **state)
+static void test_coopmat_matches_the_reference(void **)
 {
-    (void)state;
     check_all(coopmat);
 }
 
-static void test_weights_decoded_first_match_the_reference(void **state)
+static void test_weights_decoded_first_match_the_reference(void **)
 {
-    (void)state;
     engine_settings settings = coopmat;
     settings.decodes = true;
     check_family(settings, CASES_LINEAR);
 }
 
-static void test_coopmat2_matches_the_reference(void **state)
+static void test_coopmat2_matches_the_reference(void **)
 {
-    (void)state;
     check_all((engine_settings){{.tier = VULKAN_TIER_COOPMAT2}, .tuning = TUNE_NOT});
 }
 
-static void test_coopmat2_rehearsed_matches_the_reference(void **state)
+static void test_coopmat2_rehearsed_matches_the_reference(void **)
 {
-    (void)state;
     const engine_settings settings = {{.tier = VULKAN_TIER_COOPMAT2}, TUNE_NOT, .rehearses = true};
     check_family(settings, CASES_RANGE);
     if (full_sweeps()) /* attention's cases are left out: large heads take too long to compile */
@@ -61,9 +55,8 @@ static void test_coopmat2_rehearsed_matches_the_reference(void **state)
 }
 
 /* Without matrix units for bf16, the plain tier still runs its loads, stores and rounding. */
-static void test_bf16_matches_the_reference(void **state)
+static void test_bf16_matches_the_reference(void **)
 {
-    (void)state;
     const vulkan_tier tier =
         fixture_device()->traits.info.bf16 ? VULKAN_TIER_AUTO : VULKAN_TIER_PLAIN;
     const engine_settings settings = {{.bf16 = true, .tier = tier}, .tuning = TUNE_NOT};
@@ -71,9 +64,8 @@ static void test_bf16_matches_the_reference(void **state)
     check_ops(&tested, CASES_RANGE);
 }
 
-static void test_operands_beyond_a_small_binding_go_in_windows(void **state)
+static void test_operands_beyond_a_small_binding_go_in_windows(void **)
 {
-    (void)state;
     engine_settings all[] = {plain_f32, coopmat};
     for (size_t i = 0; i < COUNT_OF(all); i++) {
         all[i].binding_bytes = 40000;
@@ -101,16 +93,14 @@ static void build_large(case_builder *b)
                                          .dx = case_output(b, b->types.operand, count, width)}});
 }
 
-static void test_a_tensor_and_a_weight_beyond_128_mib_work(void **state)
+static void test_a_tensor_and_a_weight_beyond_128_mib_work(void **)
 {
-    (void)state;
     const backend_under_test tested = engine_under_test(&plain_f32);
     check_program(&tested, build_large);
 }
 
-static void test_grids_cut_short_for_the_watchdog_give_the_same_results(void **state)
+static void test_grids_cut_short_for_the_watchdog_give_the_same_results(void **)
 {
-    (void)state;
     engine_settings settings = plain_f32;
     settings.batch_seconds = 2e-5;
     check_all(settings);

@@ -15,9 +15,8 @@ static program_result train(const char *config, const char *folder, const char *
     return result;
 }
 
-static void test_a_run_that_loses_its_device_resumes_to_the_same_bytes(void **state)
+static void test_a_run_that_loses_its_device_resumes_to_the_same_bytes(void **)
 {
-    (void)state;
     fixture_device();
     const char *config =
         tiny_config("max_steps: 14\nsave_steps: 2\neval_strategy: \"no\"\nlearning_rate: 0.01\n");

@@ -9,7 +9,7 @@
 
 static gpu *open_navi21(void)
 {
-    gpu *device = NULL;
+    gpu *device = nullptr;
 #ifdef VULKORA_RADV_DRIVER
     setenv("VK_DRIVER_FILES", VULKORA_RADV_DRIVER, 1);
     setenv("VK_ICD_FILENAMES", VULKORA_RADV_DRIVER, 1);
@@ -25,11 +25,10 @@ static gpu *open_navi21(void)
     return device;
 }
 
-static void test_no_plain_kernel_spills_registers(void **state)
+static void test_no_plain_kernel_spills_registers(void **)
 {
-    (void)state;
     gpu *device = open_navi21();
-    buffer keys = {0}, report = {0};
+    buffer keys = {}, report = {};
     list_all_pipelines(device, (vulkan_options){.tier = VULKAN_TIER_PLAIN}, &keys);
     if (full_sweeps())
         list_all_pipelines(device, (vulkan_options){.f32 = true}, &keys);
@@ -47,5 +46,5 @@ static void test_no_plain_kernel_spills_registers(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {cmocka_unit_test(test_no_plain_kernel_spills_registers)};
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -41,9 +41,9 @@ static bool run_tool(const char *const arguments[])
 {
     pid_t child;
     int outcome;
-    assert_int_equal(
-        posix_spawn(&child, arguments[0], NULL, NULL, (char *const *)arguments, (char *[]){NULL}),
-        0);
+    assert_int_equal(posix_spawn(&child, arguments[0], nullptr, nullptr, (char *const *)arguments,
+                                 (char *[]){nullptr}),
+                     0);
     return waitpid(child, &outcome, 0) == child && WIFEXITED(outcome) && WEXITSTATUS(outcome) == 0;
 }
 
@@ -58,7 +58,7 @@ static bool is_valid(const pipeline_key *key)
         return false;
     }
     const char *path = scratch_path("kernel.spv");
-    buffer values = {0};
+    buffer values = {};
     for (int id = 0; id < CONSTANT_COUNT; id++)
         if (key->constants[id] != 0)
             buffer_format(&values, id == ID_DROPOUT ? "%d:true " : "%d:%u ", id,
@@ -67,8 +67,8 @@ static bool is_valid(const pipeline_key *key)
     const bool valid =
         run_tool((const char *[]){VULKORA_SPIRV_OPT, "--set-spec-const-default-value", values.data,
                                   "--freeze-spec-const", "--fold-spec-const-op-composite", path,
-                                  "-o", path, NULL}) &&
-        run_tool((const char *[]){VULKORA_SPIRV_VAL, "--target-env", "vulkan1.3", path, NULL});
+                                  "-o", path, nullptr}) &&
+        run_tool((const char *[]){VULKORA_SPIRV_VAL, "--target-env", "vulkan1.3", path, nullptr});
     if (!valid)
         print_error("variant %d of %s is not valid with %s\n", (int)key->variant, key->kernel,
                     values.data);
@@ -108,22 +108,19 @@ static void check_card(gpu device, vulkan_options options, shader_variant varian
     assert_int_equal(invalid, 0);
 }
 
-static void test_coopmat2_kernels_for_nvidia_are_valid(void **state)
+static void test_coopmat2_kernels_for_nvidia_are_valid(void **)
 {
-    (void)state;
-    check_card(nvidia(), (vulkan_options){0}, VARIANT_COOPMAT2);
+    check_card(nvidia(), (vulkan_options){}, VARIANT_COOPMAT2);
 }
 
-static void test_bf16_kernels_for_nvidia_are_valid(void **state)
+static void test_bf16_kernels_for_nvidia_are_valid(void **)
 {
-    (void)state;
     check_card(nvidia(), (vulkan_options){.bf16 = true}, VARIANT_COOPMAT2_BF16);
     check_card(nvidia(), (vulkan_options){.bf16 = true}, VARIANT_COOPMAT_BF16);
 }
 
-static void test_coopmat_kernels_for_each_vendor_are_valid(void **state)
+static void test_coopmat_kernels_for_each_vendor_are_valid(void **)
 {
-    (void)state;
     const gpu cards[] = {nvidia(), card(32, 64, (product_shape){16, 16, 16}, 64), /* RDNA3, Mesa */
                          card(32, 64, (product_shape){16, 16, 16}, 32), /* RDNA3, Windows */
                          card(8, 32, (product_shape){8, 8, 16}, 32),    /* Arc Alchemist */
@@ -139,5 +136,5 @@ int main(void)
         cmocka_unit_test(test_bf16_kernels_for_nvidia_are_valid),
         cmocka_unit_test(test_coopmat_kernels_for_each_vendor_are_valid),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

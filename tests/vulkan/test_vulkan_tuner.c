@@ -24,10 +24,10 @@ static tuning_result tune(const problem *task, tuning_mode mode, long spoiled)
     backend *opened = open_engine(&(engine_settings){{.f32 = true}, .tuning = mode});
     const engine *self = (engine *)opened;
     program code = {.policy = opened->policy};
-    probe_build(task, &code);
+    probe_build(&self->target, task, &code);
     tuning_result result = {.outcome = opened->calls->prepare(opened, &code, &test_error)};
     result.chosen = self->choices.list[0];
-    result.candidates = candidates_list(&self->target, task, (candidate[CANDIDATE_LIMIT]){0});
+    result.candidates = candidates_list(&self->target, task, (candidate[CANDIDATE_LIMIT]){});
     result.checks = spoiled - device->fault_countdown;
     backend_close(opened);
     program_free(&code);
@@ -47,9 +47,8 @@ static void use_new_cache(const char *name)
     setenv("VULKORA_CACHE", scratch_path(name), 1);
 }
 
-static void test_every_candidate_is_checked_and_timed_once(void **state)
+static void test_every_candidate_is_checked_and_timed_once(void **)
 {
-    (void)state;
     use_new_cache("timed");
     const tuning_result first = tune(&lora_down, TUNE_BY_TIME, 0);
     assert_ok(first.outcome);
@@ -61,9 +60,8 @@ static void test_every_candidate_is_checked_and_timed_once(void **state)
     assert_same_kernel(again, first);
 }
 
-static void test_a_wrong_kernel_is_never_used(void **state)
+static void test_a_wrong_kernel_is_never_used(void **)
 {
-    (void)state;
     use_new_cache("spoiled");
     const tuning_result first = tune(&lora_down, TUNE_NOT, 0),
                         tuned = tune(&lora_down, TUNE_AS_SUITS, 1);
@@ -73,9 +71,8 @@ static void test_a_wrong_kernel_is_never_used(void **state)
     assert_same_kernel(tune(&lora_down, TUNE_AS_SUITS, 0), tuned);
 }
 
-static void test_a_problem_without_a_right_kernel_is_an_error(void **state)
+static void test_a_problem_without_a_right_kernel_is_an_error(void **)
 {
-    (void)state;
     const problem narrow = {OP_LORA_DOWN, MODE_FORWARD, .parts = 1, .rank = 8};
     use_new_cache("hopeless");
     const tuning_result result = tune(&narrow, TUNE_AS_SUITS, 1);
@@ -87,12 +84,11 @@ static void test_a_problem_without_a_right_kernel_is_an_error(void **state)
     assert_refused(result.outcome, "no kernel for lora_down");
 }
 
-static void test_a_damaged_cache_is_made_again(void **state)
+static void test_a_damaged_cache_is_made_again(void **)
 {
-    (void)state;
     use_new_cache("damaged");
     const tuning_result first = tune(&lora_down, TUNE_AS_SUITS, 0);
-    arena pool = {0};
+    arena pool = {};
     char **names;
     size_t count;
     assert_ok(folder_list(scratch_path("damaged"), &pool, &names, &count, &test_error));
@@ -112,9 +108,8 @@ static void test_a_damaged_cache_is_made_again(void **state)
     arena_free(&pool);
 }
 
-static void test_an_unwritable_cache_stops_nothing(void **state)
+static void test_an_unwritable_cache_stops_nothing(void **)
 {
-    (void)state;
     setenv("VULKORA_CACHE", scratch_file("a file", ""), 1);
     assert_ok(tune(&lora_down, TUNE_AS_SUITS, 0).outcome);
 }

@@ -17,9 +17,8 @@ void fixture_select_tests(void)
         cmocka_set_test_filter(pattern);
 }
 
-int fixture_start(void **state)
+int fixture_start(void **)
 {
-    (void)state;
 #ifdef VULKORA_LAYER_FOLDER
     setenv("VK_LAYER_PATH", VULKORA_LAYER_FOLDER, 0);
 #endif
@@ -38,9 +37,8 @@ int fixture_take_messages(void)
     return fresh;
 }
 
-int fixture_end_test(void **state)
+int fixture_end_test(void **)
 {
-    (void)state;
     const int fresh = fixture_take_messages();
     if (fresh > 0)
         print_error("the validation layer gave %d messages\n", fresh);

@@ -27,7 +27,7 @@ vulkora_embed_shaders(${CMAKE_CURRENT_BINARY_DIR}/spirv tiers)
 list(APPEND definitions ${tiers})
 
 # volk is copied, so that its folder does not put other Vulkan headers on the include path.
-get_filename_component(volk_folder ${VULKORA_VOLK} DIRECTORY)
+cmake_path(GET VULKORA_VOLK PARENT_PATH volk_folder)
 configure_file(${volk_folder}/volk.c volk/volk.c COPYONLY)
 configure_file(${volk_folder}/volk.h volk/volk.h COPYONLY)
 add_library(volk STATIC ${CMAKE_CURRENT_BINARY_DIR}/volk/volk.c)

@@ -32,7 +32,7 @@ static const recipe matmul_recipes[] = {
     {PLAIN, {64, 128, 16}, 16, 16, false},
     {PLAIN, {64, 64, 16}, 8, 8, true},
     {PLAIN, {64, 32, 32}, 16, 8, false},
-    {0},
+    {},
 };
 
 /* LoRA's products are bound by the reading of their wide operand, so their slices are deep. */
@@ -45,7 +45,7 @@ static const recipe lora_recipes[] = {
     {PLAIN, {64, 64, 32}, 16, 16, false},
     {PLAIN, {64, 32, 32}, 16, 8, false},
     {PLAIN, {64, 16, 32}, 16, 4, true},
-    {0},
+    {},
 };
 
 static const recipe attention_recipes[] = {
@@ -64,15 +64,13 @@ static const recipe attention_recipes[] = {
     {PLAIN, {0, 32, 32}, 16, 8, true},
     {PLAIN, {0, 64, 64}, 8, 16, false},
     {PLAIN, {0, 32, 32}, 8, 8, false},
-    {0},
+    {},
 };
 
-enum {
-    PLAIN_RIVALS = 2, /* enough to show up matrix units that are slow, or wrong */
-    QUAD_BYTES = 16,
-    SMALL_SHARED_BYTES = 128, /* NF4's table, and some flags */
-    SUM_REGISTER_LIMIT = 128  /* for an invocation, of the 256 that GPUs have at most */
-};
+constexpr int PLAIN_RIVALS = 2; /* enough to show up matrix units that are slow, or wrong */
+constexpr int QUAD_BYTES = 16;
+constexpr int SMALL_SHARED_BYTES = 128; /* NF4's table, and some flags */
+constexpr int SUM_REGISTER_LIMIT = 128; /* for an invocation, of the 256 that GPUs have at most */
 
 candidate candidate_start(const gpu_target *target, vulkan_tier tier, int subgroup)
 {

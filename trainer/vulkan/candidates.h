@@ -16,9 +16,7 @@ typedef struct {
     bool decodes; /* NF4 is decoded into scratch memory first, not inside the matmul */
 } candidate;
 
-enum {
-    CANDIDATE_LIMIT = 64
-};
+constexpr int CANDIDATE_LIMIT = 64;
 
 typedef struct {
     char text[128];

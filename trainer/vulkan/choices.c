@@ -22,7 +22,7 @@ static status add_choice(choice_table *self, const gpu_target *target, const pro
 status choices_start(const program *code, const gpu_target *target, const layout *memory,
                      choice_table *out, error *err)
 {
-    *out = (choice_table){0};
+    *out = (choice_table){};
     out->list =
         arena_alloc(&out->pool, (size_t)code->op_count * PROBLEMS_PER_OP, sizeof *out->list);
     out->of_op = arena_alloc(&out->pool, (size_t)code->op_count, sizeof *out->of_op);
@@ -50,7 +50,7 @@ status choices_start(const program *code, const gpu_target *target, const layout
 void choices_free(choice_table *self)
 {
     arena_free(&self->pool);
-    *self = (choice_table){0};
+    *self = (choice_table){};
 }
 
 uint64_t choices_context(const gpu_target *target)

@@ -15,10 +15,8 @@ typedef struct {
     bool settled;      /* the kernel has passed its check on this device */
 } choice;
 
-enum {
-    USUAL_FILL = 256, /* about two for each core of a large GPU */
-    FILL_LIMIT = 2048
-};
+constexpr int USUAL_FILL = 256; /* about two for each core of a large GPU */
+constexpr int FILL_LIMIT = 2048;
 
 typedef struct {
     choice *list;

@@ -45,7 +45,7 @@ static status read_fault(gpu *self, error *err)
     for (fault_kind kind = FAULT_LOST; kind < COUNT_OF(names); kind++) {
         if (strncmp(text, names[kind], strlen(names[kind])) == 0) {
             self->fault = kind;
-            self->fault_countdown = strtol(text + strlen(names[kind]), NULL, 10);
+            self->fault_countdown = strtol(text + strlen(names[kind]), nullptr, 10);
         }
     }
     if (self->fault_countdown <= 0)
@@ -103,12 +103,12 @@ static status create_layouts(gpu *self, error *err)
     VkDescriptorSetLayoutBinding bindings[BINDING_COUNT];
     for (uint32_t i = 0; i < BINDING_COUNT; i++)
         bindings[i] = (VkDescriptorSetLayoutBinding){i, VK_DESCRIPTOR_TYPE_STORAGE_BUFFER, 1,
-                                                     VK_SHADER_STAGE_COMPUTE_BIT, NULL};
+                                                     VK_SHADER_STAGE_COMPUTE_BIT, nullptr};
     const VkDescriptorSetLayoutCreateInfo set = {
         VK_STRUCTURE_TYPE_DESCRIPTOR_SET_LAYOUT_CREATE_INFO,
         .flags = VK_DESCRIPTOR_SET_LAYOUT_CREATE_PUSH_DESCRIPTOR_BIT_KHR,
         .bindingCount = BINDING_COUNT, .pBindings = bindings};
-    TRY(gpu_check(self, vkCreateDescriptorSetLayout(self->handle, &set, NULL, &self->set_layout),
+    TRY(gpu_check(self, vkCreateDescriptorSetLayout(self->handle, &set, nullptr, &self->set_layout),
                   "starting", err));
     const VkPushConstantRange push = {VK_SHADER_STAGE_COMPUTE_BIT, 0, PUSH_BYTES};
     const VkPipelineLayoutCreateInfo layout = {
@@ -116,7 +116,7 @@ static status create_layouts(gpu *self, error *err)
         .pSetLayouts = &self->set_layout, .pushConstantRangeCount = 1,
         .pPushConstantRanges = &push};
     return gpu_check(self,
-                     vkCreatePipelineLayout(self->handle, &layout, NULL, &self->pipeline_layout),
+                     vkCreatePipelineLayout(self->handle, &layout, nullptr, &self->pipeline_layout),
                      "starting", err);
 }
 
@@ -151,7 +151,7 @@ status gpu_open(int index, gpu **out, error *err)
         st = create_layouts(self, err);
     if (st != OK) {
         gpu_close(self);
-        *out = NULL;
+        *out = nullptr;
     }
     return st;
 }
@@ -162,9 +162,9 @@ void gpu_close(gpu *self)
         return;
     if (self->handle) {
         pipelines_destroy(self);
-        vkDestroyPipelineLayout(self->handle, self->pipeline_layout, NULL);
-        vkDestroyDescriptorSetLayout(self->handle, self->set_layout, NULL);
-        vkDestroyDevice(self->handle, NULL);
+        vkDestroyPipelineLayout(self->handle, self->pipeline_layout, nullptr);
+        vkDestroyDescriptorSetLayout(self->handle, self->set_layout, nullptr);
+        vkDestroyDevice(self->handle, nullptr);
     }
     instance_release();
     free(self);
@@ -206,7 +206,7 @@ static VkResult allocate_memory(gpu *self, gpu_buffer *wanted)
             if (needs.memoryTypeBits >> i & 1 &&
                 memory_rank(self, wanted, type.propertyFlags) == rank &&
                 needs.size <= memory->memoryHeaps[type.heapIndex].size &&
-                vkAllocateMemory(self->handle, &request, NULL, &allocated) == VK_SUCCESS) {
+                vkAllocateMemory(self->handle, &request, nullptr, &allocated) == VK_SUCCESS) {
                 wanted->memory = allocated;
                 return vkBindBufferMemory(self->handle, wanted->handle, allocated, 0);
             }
@@ -224,10 +224,10 @@ status gpu_allocate(gpu *self, gpu_buffer *wanted, error *err)
                                                  VK_BUFFER_USAGE_TRANSFER_SRC_BIT |
                                                  VK_BUFFER_USAGE_TRANSFER_DST_BIT};
     VkBuffer created;
-    TRY(gpu_check(self, vkCreateBuffer(self->handle, &request, NULL, &created), doing, err));
+    TRY(gpu_check(self, vkCreateBuffer(self->handle, &request, nullptr, &created), doing, err));
     wanted->handle = created;
     TRY(gpu_check(self, allocate_memory(self, wanted), doing, err));
-    void *mapped = NULL;
+    void *mapped = nullptr;
     if (wanted->on_host)
         TRY(gpu_check(self, vkMapMemory(self->handle, wanted->memory, 0, VK_WHOLE_SIZE, 0, &mapped),
                       doing, err));
@@ -238,8 +238,8 @@ status gpu_allocate(gpu *self, gpu_buffer *wanted, error *err)
 void gpu_free(gpu *self, gpu_buffer *allocated)
 {
     if (allocated->handle) {
-        vkDestroyBuffer(self->handle, allocated->handle, NULL);
-        vkFreeMemory(self->handle, allocated->memory, NULL);
+        vkDestroyBuffer(self->handle, allocated->handle, nullptr);
+        vkFreeMemory(self->handle, allocated->memory, nullptr);
     }
-    *allocated = (gpu_buffer){0};
+    *allocated = (gpu_buffer){};
 }

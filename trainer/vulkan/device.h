@@ -22,13 +22,11 @@ typedef struct {
     long fault_countdown;
 } gpu;
 
-enum {
-    PUSH_BYTES = 128
-};
+constexpr int PUSH_BYTES = 128;
 
 /* `index` is as in vulkan_list_devices. */
 status gpu_open(int index, gpu **out, error *err);
-void gpu_close(gpu *self); /* accepts NULL */
+void gpu_close(gpu *self); /* accepts nullptr */
 
 /* Turns a failure into a message that says what to do about it. */
 status gpu_check(const gpu *self, VkResult result, const char *doing, error *err);

@@ -9,7 +9,7 @@
 #include <stdlib.h>
 
 /* A tenth of the two seconds after which Windows, and Linux for some GPUs, resets the device. */
-#define BATCH_SECONDS 0.2
+constexpr double BATCH_SECONDS = 0.2;
 
 static status measure(backend *base, const program *code, memory_use *out, error *err)
 {
@@ -45,7 +45,7 @@ void engine_list_pipelines(engine *self, op_range ops, buffer *keys)
 
 status engine_compile(engine *self, op_range ops, error *err)
 {
-    buffer keys = {0};
+    buffer keys = {};
     engine_list_pipelines(self, ops, &keys);
     const status st = pipelines_compile(self->device, &keys, err);
     buffer_free(&keys);
@@ -61,7 +61,7 @@ static status prepare(backend *base, const program *code, error *err)
     TRY(layout_allocate(&self->memory, self->device, err));
     TRY(queue_start(&self->commands, self->memory.staging, err));
     TRY(tuner_settle(self, err));
-    self->commands.counters = (vulkan_counters){0}; /* the tuner's work is not the program's */
+    self->commands.counters = (vulkan_counters){}; /* the tuner's work is not the program's */
     engine_reset(self);
     return queue_status(&self->commands, err);
 }

@@ -20,9 +20,7 @@ typedef struct {
     double batch_seconds; /* see queue */
 } engine_settings;
 
-enum {
-    CONVERTED_VALUES = 1 << 16
-};
+constexpr int CONVERTED_VALUES = 1 << 16;
 
 typedef struct {
     backend base;

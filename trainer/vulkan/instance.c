@@ -36,12 +36,11 @@ int instance_validation_messages(void)
     return shared.messages;
 }
 
-static VKAPI_ATTR VkBool32 VKAPI_CALL on_message(VkDebugUtilsMessageSeverityFlagBitsEXT severity,
-                                                 VkDebugUtilsMessageTypeFlagsEXT types,
+static VKAPI_ATTR VkBool32 VKAPI_CALL on_message(VkDebugUtilsMessageSeverityFlagBitsEXT,
+                                                 VkDebugUtilsMessageTypeFlagsEXT,
                                                  const VkDebugUtilsMessengerCallbackDataEXT *data,
-                                                 void *context)
+                                                 void *)
 {
-    (void)severity, (void)types, (void)context;
     shared.messages++;
     log_warning("Vulkan validation: %s", data->pMessage);
     return VK_FALSE;
@@ -51,16 +50,16 @@ static bool offers_extension(const char *name)
 {
     VkExtensionProperties offered[64];
     uint32_t count = COUNT_OF(offered);
-    return vkEnumerateInstanceExtensionProperties(NULL, &count, offered) >= 0 &&
+    return vkEnumerateInstanceExtensionProperties(nullptr, &count, offered) >= 0 &&
            extension_listed(offered, count, name);
 }
 
 static void destroy_instance(void)
 {
     if (shared.messenger)
-        vkDestroyDebugUtilsMessengerEXT(shared.handle, shared.messenger, NULL);
+        vkDestroyDebugUtilsMessengerEXT(shared.handle, shared.messenger, nullptr);
     if (shared.handle)
-        vkDestroyInstance(shared.handle, NULL);
+        vkDestroyInstance(shared.handle, nullptr);
     shared.messenger = VK_NULL_HANDLE;
     shared.handle = VK_NULL_HANDLE;
 }
@@ -87,7 +86,7 @@ static bool create_instance(void)
     if (shared.validates)
         extensions[info.enabledExtensionCount++] = VK_EXT_DEBUG_UTILS_EXTENSION_NAME;
     VkInstance created;
-    if (vkCreateInstance(&info, NULL, &created) != VK_SUCCESS)
+    if (vkCreateInstance(&info, nullptr, &created) != VK_SUCCESS)
         return false;
     volkLoadInstance(shared.handle = created);
 
@@ -99,7 +98,7 @@ static bool create_instance(void)
                        VK_DEBUG_UTILS_MESSAGE_TYPE_PERFORMANCE_BIT_EXT,
         .pfnUserCallback = on_message};
     if (shared.validates)
-        vkCreateDebugUtilsMessengerEXT(created, &messenger, NULL, &shared.messenger);
+        vkCreateDebugUtilsMessengerEXT(created, &messenger, nullptr, &shared.messenger);
     return true;
 }
 
@@ -146,15 +145,15 @@ static int list_devices(gpu_traits out[VULKAN_DEVICE_LIMIT])
 
 static void load_loader(const char *name)
 {
-    void *library = shared.entry ? NULL : dlopen(name, RTLD_NOW | RTLD_LOCAL);
-    void *symbol = library ? dlsym(library, "vkGetInstanceProcAddr") : NULL;
+    void *library = shared.entry ? nullptr : dlopen(name, RTLD_NOW | RTLD_LOCAL);
+    void *symbol = library ? dlsym(library, "vkGetInstanceProcAddr") : nullptr;
     if (symbol)
         memcpy(&shared.entry, &symbol, sizeof symbol);
 }
 
 /* Where the system has no GPU and the user has named no driver, takes the lavapipe that the build
  * found: the system's own may be too old. */
-static void prefer_fallback_driver(gpu_traits scratch[VULKAN_DEVICE_LIMIT])
+static void prefer_fallback_driver([[maybe_unused]] gpu_traits scratch[VULKAN_DEVICE_LIMIT])
 {
 #ifdef VULKORA_FALLBACK_DRIVER
     if ((list_devices(scratch) > 0 && scratch[0].info.type != VULKAN_SOFTWARE) ||
@@ -167,8 +166,6 @@ static void prefer_fallback_driver(gpu_traits scratch[VULKAN_DEVICE_LIMIT])
     unsetenv("VK_ICD_FILENAMES");
     if (!created)
         create_instance();
-#else
-    (void)scratch;
 #endif
 }
 

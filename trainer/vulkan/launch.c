@@ -14,10 +14,9 @@ static const struct {
     [VULKAN_SOFTWARE] = {5e10, 5e9},
 };
 
-enum {
-    LEAST_SPLIT_DEPTH = 256, /* a shallower part spends more on its sums than on its products */
-    SPLIT_LIMIT = 32
-};
+constexpr int LEAST_SPLIT_DEPTH =
+    256; /* a shallower part spends more on its sums than on its products */
+constexpr int SPLIT_LIMIT = 32;
 
 static launch start(const gpu_target *target, const char *kernel, int mode, int threads)
 {

@@ -5,10 +5,8 @@
 #include "vulkan/record.h"
 
 /* Workgroup sizes for the kernels that are not tuned. Every device allows the first. */
-enum {
-    NARROW_THREADS = 128,
-    WIDE_THREADS = 256
-};
+constexpr int NARROW_THREADS = 128;
+constexpr int WIDE_THREADS = 256;
 
 /* With `threads` invocations in a workgroup, or as many as the device allows. */
 launch launch_plain(const recorder *r, const char *kernel, int mode, int threads);

@@ -3,10 +3,8 @@
 #include "base/numbers.h"
 #include "formats/weights.h"
 
-enum {
-    OWN_RANGE_LIMIT = 8, /* those that struct layout names */
-    STAGED_PASSES = 8    /* two steps of four passes: the one that runs, and the next */
-};
+constexpr int OWN_RANGE_LIMIT = 8; /* those that struct layout names */
+constexpr int STAGED_PASSES = 8;   /* two steps of four passes: the one that runs, and the next */
 
 static size_t block_limit(const gpu_target *target)
 {
@@ -17,7 +15,7 @@ static size_t block_limit(const gpu_target *target)
 static gpu_range reserve(layout *self, const gpu_target *target, size_t bytes, bool on_host)
 {
     if (bytes == 0)
-        return (gpu_range){0};
+        return (gpu_range){};
     const size_t padded = ROUND_UP(bytes, LAYOUT_ALIGNMENT);
     gpu_buffer *last = &self->buffers[MAX(self->buffer_count - 1, 0)];
     if (self->buffer_count == self->tensors.block_count || last->on_host != on_host ||
@@ -113,7 +111,7 @@ static void reserve_own_ranges(layout *self, const program *code, const gpu_targ
 
 status layout_plan(const program *code, const gpu_target *target, layout *out, error *err)
 {
-    *out = (layout){0};
+    *out = (layout){};
     TRY(placement_plan(code, LAYOUT_ALIGNMENT, block_limit(target), &out->tensors, err));
     TRY(slots_assign(code, &out->pool, &out->slots, err));
 
@@ -150,7 +148,7 @@ void layout_free(layout *self, gpu *device)
         gpu_free(device, &self->buffers[i]);
     placement_free(&self->tensors);
     arena_free(&self->pool);
-    *self = (layout){0};
+    *self = (layout){};
 }
 
 gpu_range layout_range(const layout *self, view v)

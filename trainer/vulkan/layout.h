@@ -8,10 +8,8 @@
 #include "vulkan/slots.h"
 #include "vulkan/target.h"
 
-enum {
-    LAYOUT_ALIGNMENT = 256, /* the most that Vulkan can ask of a binding's offset */
-    TILE_LIMIT = 256        /* no kernel's tile has a longer side */
-};
+constexpr int LAYOUT_ALIGNMENT = 256; /* the most that Vulkan can ask of a binding's offset */
+constexpr int TILE_LIMIT = 256;       /* no kernel's tile has a longer side */
 
 /* Some rows of a weight, few enough for one binding. */
 typedef struct {

@@ -11,17 +11,17 @@ static void query_features(const gpu_traits *self, void *features)
     vkGetPhysicalDeviceFeatures2(self->handle, &all);
 }
 
-/* Where to note a shape with these types, or NULL if no kernel uses them. */
+/* Where to note a shape with these types, or nullptr if no kernel uses them. */
 static matrix_shapes *shapes_for(gpu_traits *self, VkComponentTypeKHR a, VkComponentTypeKHR b,
                                  VkComponentTypeKHR c, VkComponentTypeKHR result)
 {
     if (a != b || c != VK_COMPONENT_TYPE_FLOAT32_KHR || result != c)
-        return NULL;
+        return nullptr;
 #ifdef VULKORA_BF16
     if (a == VK_COMPONENT_TYPE_BFLOAT16_KHR)
         return &self->bf16;
 #endif
-    return a == VK_COMPONENT_TYPE_FLOAT16_KHR ? &self->f16 : NULL;
+    return a == VK_COMPONENT_TYPE_FLOAT16_KHR ? &self->f16 : nullptr;
 }
 
 static bool has_coopmat_features(const gpu_traits *self)
@@ -184,5 +184,5 @@ VkResult matrix_units_create_device(const gpu_traits *self, VkDeviceCreateInfo r
         CHAIN(bf16);
     }
 #endif
-    return vkCreateDevice(self->handle, &request, NULL, out);
+    return vkCreateDevice(self->handle, &request, nullptr, out);
 }

@@ -5,14 +5,12 @@
 
 #include <math.h>
 
-#define TRIAL_SECONDS 0.05 /* long enough to hide a launch, and far from any watchdog */
+constexpr double TRIAL_SECONDS = 0.05; /* long enough to hide a launch, and far from any watchdog */
 
-enum {
-    PEAK_THREADS = 128,
-    PEAK_ROUNDS = 1024,
-    GROUP_LIMIT = 1 << 22,
-    TRIALS = 3
-};
+constexpr int PEAK_THREADS = 128;
+constexpr int PEAK_ROUNDS = 1024;
+constexpr int GROUP_LIMIT = 1 << 22;
+constexpr int TRIALS = 3;
 
 typedef struct {
     engine *owner;
@@ -52,7 +50,7 @@ static status measure_products(bench *b, double *flops_rate, error *err)
     c.threads = PEAK_THREADS;
     c.stage_quads = c.fragment.m * c.fragment.n / 4;
     launch work = launch_candidate(target, "peak", MODE_FORWARD, &c);
-    float results[2] = {0};
+    float results[2] = {};
     const gpu_range range = {&b->memory, 0, sizeof results};
     bind_range(&work, 0, range, ACCESS_WRITE);
     memcpy(work.arguments, &(peak_arguments){PEAK_ROUNDS}, sizeof(peak_arguments));
@@ -80,7 +78,7 @@ static status measure_both(bench *b, vulkan_peaks *out, error *err)
     TRY(queue_start(&b->commands, (gpu_range){&b->staging, 0, b->staging.bytes}, err));
     queue_fill(&b->commands, (gpu_range){&b->memory, 0, b->memory.bytes}, 0);
     TRY(measure_products(b, &out->matrix_flops, err));
-    out->copy_bytes = (double)b->memory.bytes / time_trials(b, NULL);
+    out->copy_bytes = (double)b->memory.bytes / time_trials(b, nullptr);
     return queue_status(&b->commands, err);
 }
 

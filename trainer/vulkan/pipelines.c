@@ -36,14 +36,14 @@ static VkResult create_pipeline(gpu *device, const pipeline_key *key, VkShaderMo
         VK_STRUCTURE_TYPE_COMPUTE_PIPELINE_CREATE_INFO,
         .flags = device->traits.has_statistics ? VK_PIPELINE_CREATE_CAPTURE_STATISTICS_BIT_KHR : 0,
         .stage = {VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_CREATE_INFO,
-                  .pNext = key->subgroup && device->traits.pins_subgroups ? &subgroup : NULL,
+                  .pNext = key->subgroup && device->traits.pins_subgroups ? &subgroup : nullptr,
                   .flags = key->subgroup
                                ? VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT_EXT
                                : 0,
                   .stage = VK_SHADER_STAGE_COMPUTE_BIT, .module = module, .pName = "main",
                   .pSpecializationInfo = &constants},
         .layout = device->pipeline_layout};
-    return vkCreateComputePipelines(device->handle, VK_NULL_HANDLE, 1, &request, NULL, out);
+    return vkCreateComputePipelines(device->handle, VK_NULL_HANDLE, 1, &request, nullptr, out);
 }
 
 const shader_binary *shader_binary_for(const pipeline_key *key)
@@ -51,7 +51,7 @@ const shader_binary *shader_binary_for(const pipeline_key *key)
     for (const shader_binary *binary = shader_binaries; binary->kernel; binary++)
         if (binary->variant == key->variant && strcmp(binary->kernel, key->kernel) == 0)
             return binary;
-    return NULL;
+    return nullptr;
 }
 
 static status compile(gpu *device, const pipeline_key *key, VkPipeline *out, error *err)
@@ -63,10 +63,10 @@ static status compile(gpu *device, const pipeline_key *key, VkPipeline *out, err
     const VkShaderModuleCreateInfo source = {VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO,
                                              .codeSize = binary->bytes, .pCode = binary->words};
     VkShaderModule module;
-    VkResult result = vkCreateShaderModule(device->handle, &source, NULL, &module);
+    VkResult result = vkCreateShaderModule(device->handle, &source, nullptr, &module);
     if (result == VK_SUCCESS) {
         result = create_pipeline(device, key, module, out);
-        vkDestroyShaderModule(device->handle, module, NULL);
+        vkDestroyShaderModule(device->handle, module, nullptr);
     }
     return gpu_check(device, result, "compiling a kernel", err);
 }
@@ -84,7 +84,7 @@ static status remember(gpu *device, const pipeline_key *key, VkPipeline handle, 
     buffer_append(&device->pipelines, &(known_pipeline){*key, handle}, sizeof(known_pipeline));
     if (!device->pipelines.failed)
         return OK;
-    vkDestroyPipeline(device->handle, handle, NULL);
+    vkDestroyPipeline(device->handle, handle, nullptr);
     return error_memory(err, "compiling a kernel");
 }
 
@@ -187,6 +187,6 @@ uint64_t shaders_fingerprint(void)
 void pipelines_destroy(gpu *device)
 {
     for (size_t i = 0; i < known_count(device); i++)
-        vkDestroyPipeline(device->handle, known_at(device, i)->handle, NULL);
+        vkDestroyPipeline(device->handle, known_at(device, i)->handle, nullptr);
     buffer_free(&device->pipelines);
 }

@@ -32,7 +32,7 @@ typedef struct {
     uint32_t constants[CONSTANT_COUNT]; /* 0 leaves the kernel's default */
 } pipeline_key;
 
-/* NULL where this build lacks the variant. */
+/* nullptr where this build lacks the variant. */
 const shader_binary *shader_binary_for(const pipeline_key *key);
 
 /* Compiles the pipeline if it is new. */

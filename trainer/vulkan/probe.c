@@ -10,13 +10,11 @@
 enum {
     REFERENCE,
     TESTED,
-    SIDE_COUNT,
-    ATTEMPT_LIMIT = 4, /* for the 16-bit scales to settle */
-    OUTPUT_LIMIT = 2,
-    /* Over three of the largest tiles, so that some visits need no mask. */
-    ATTENTION_ROWS = 420,
-    SOFTWARE_ATTENTION_ROWS = 200
+    SIDE_COUNT
 };
+
+constexpr int ATTEMPT_LIMIT = 4; /* for the 16-bit scales to settle */
+constexpr int OUTPUT_LIMIT = 2;
 
 struct probe {
     problem task;
@@ -109,7 +107,7 @@ static status load_weight(probe *self, weight_shape shape, error *err)
     if (!values || !encoded || !codes || !scales)
         return error_memory(err, "checking a kernel");
     floats_encode(stored, values, count, encoded);
-    weight_matrix matrix = {shape, encoded, NULL};
+    weight_matrix matrix = {shape, encoded, nullptr};
     if (shape.format == WEIGHT_NF4) {
         nf4_quantize(stored, encoded, count, codes, scales, 1);
         matrix = (weight_matrix){shape, codes, scales};
@@ -146,8 +144,6 @@ status probe_open(const engine *parent, const problem *task, probe **out, error 
     if (!self)
         return error_memory(err, "checking a kernel");
     self->task = *task;
-    self->task.rows = parent->device->traits.info.type == VULKAN_SOFTWARE ? SOFTWARE_ATTENTION_ROWS
-                                                                          : ATTENTION_ROWS;
     const engine_settings settings = {.options = parent->settings.options,
                                       .tuning = TUNE_NOT,
                                       .rehearses = parent->settings.rehearses};
@@ -161,7 +157,7 @@ status probe_open(const engine *parent, const problem *task, probe **out, error 
         code->policy = self->sides[side]->policy;
         self->totals = program_tensor(code, "totals", TENSOR_PERSISTENT, code->policy.precise,
                                       fixed_rows(1), 1);
-        probe_build(&self->task, code);
+        probe_build(&parent->target, task, code);
         TRY(program_validate(code, err));
         TRY(self->sides[side]->calls->prepare(self->sides[side], code, err));
     }

@@ -16,6 +16,6 @@ void probe_close(probe *self);
 status probe_check(probe *self, const candidate *kernel, double *worst, error *err);
 
 /* Builds the small copy, which is the last op; any before it make its inputs. */
-void probe_build(const problem *task, program *code);
+void probe_build(const gpu_target *target, const problem *task, program *code);
 
 #endif

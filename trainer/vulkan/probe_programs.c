@@ -4,11 +4,12 @@
 #include <math.h>
 
 /* Each is just past the largest tile, and a depth is enough to be split. Widths suit NF4. */
-enum {
-    ROWS = 136,
-    WIDTH = 320,
-    DEPTH = 576
-};
+constexpr int ROWS = 136;
+constexpr int WIDTH = 320;
+constexpr int DEPTH = 576;
+/* Over three of the largest tiles, so that some visits need no mask. */
+constexpr int ATTENTION_ROWS = 420;
+constexpr int SOFTWARE_ATTENTION_ROWS = 200;
 
 static view matrix(program *code, element_type type, int rows, int cols)
 {
@@ -17,7 +18,7 @@ static view matrix(program *code, element_type type, int rows, int cols)
 
 static view optional(program *code, bool present, element_type type, int rows, int cols)
 {
-    return present ? matrix(code, type, rows, cols) : (view){0};
+    return present ? matrix(code, type, rows, cols) : (view){};
 }
 
 static lora_group adapters(program *code, const problem *task, int rows, int in, int out)
@@ -118,7 +119,7 @@ static op attention(program *code, const problem *task)
     return (op){.kind = OP_ATTENTION_BACKWARD, .attention_backward = o};
 }
 
-void probe_build(const problem *task, program *code)
+void probe_build(const gpu_target *target, const problem *task, program *code)
 {
     static op (*const builders[OP_KIND_COUNT])(program *, const problem *) = {
         [OP_LINEAR] = linear,
@@ -129,5 +130,8 @@ void probe_build(const problem *task, program *code)
         [OP_ATTENTION] = attention,
         [OP_ATTENTION_BACKWARD] = attention,
     };
-    program_add(code, builders[task->kind](code, task));
+    problem small = *task;
+    small.rows =
+        target->traits->info.type == VULKAN_SOFTWARE ? SOFTWARE_ATTENTION_ROWS : ATTENTION_ROWS;
+    program_add(code, builders[task->kind](code, &small));
 }

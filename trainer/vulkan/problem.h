@@ -4,9 +4,7 @@
 
 #include "vulkan/layout.h"
 
-enum {
-    PROBLEMS_PER_OP = 2 /* attention's backward pass has two kernels */
-};
+constexpr int PROBLEMS_PER_OP = 2; /* attention's backward pass has two kernels */
 
 /* Compared as bytes, so flags are ints too. */
 typedef struct {

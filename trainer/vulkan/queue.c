@@ -25,12 +25,12 @@ status queue_start(queue *self, gpu_range staging, error *err)
     const VkCommandPoolCreateInfo pool = {VK_STRUCTURE_TYPE_COMMAND_POOL_CREATE_INFO,
                                           .flags = VK_COMMAND_POOL_CREATE_RESET_COMMAND_BUFFER_BIT,
                                           .queueFamilyIndex = device->traits.queue_family};
-    TRY(gpu_check(device, vkCreateCommandPool(device->handle, &pool, NULL, &self->pool), "starting",
-                  err));
+    TRY(gpu_check(device, vkCreateCommandPool(device->handle, &pool, nullptr, &self->pool),
+                  "starting", err));
     const VkQueryPoolCreateInfo queries = {VK_STRUCTURE_TYPE_QUERY_POOL_CREATE_INFO,
                                            .queryType = VK_QUERY_TYPE_TIMESTAMP,
                                            .queryCount = TIMESTAMP_LIMIT};
-    queue_fail(self, vkCreateQueryPool(device->handle, &queries, NULL, &self->timestamps),
+    queue_fail(self, vkCreateQueryPool(device->handle, &queries, nullptr, &self->timestamps),
                "starting");
     const VkCommandBufferAllocateInfo commands = {VK_STRUCTURE_TYPE_COMMAND_BUFFER_ALLOCATE_INFO,
                                                   .commandPool = self->pool,
@@ -39,7 +39,7 @@ status queue_start(queue *self, gpu_range staging, error *err)
     for (batch *next = self->batches; next < self->batches + BATCH_LIMIT; next++) {
         queue_fail(self, vkAllocateCommandBuffers(device->handle, &commands, &next->commands),
                    "starting");
-        queue_fail(self, vkCreateFence(device->handle, &fence, NULL, &next->fence), "starting");
+        queue_fail(self, vkCreateFence(device->handle, &fence, nullptr, &next->fence), "starting");
     }
     return queue_status(self, err);
 }
@@ -51,9 +51,9 @@ void queue_stop(queue *self)
     VkDevice device = self->device->handle;
     vkQueueWaitIdle(self->device->queue);
     for (int i = 0; i < BATCH_LIMIT; i++)
-        vkDestroyFence(device, self->batches[i].fence, NULL);
-    vkDestroyQueryPool(device, self->timestamps, NULL);
-    vkDestroyCommandPool(device, self->pool, NULL);
+        vkDestroyFence(device, self->batches[i].fence, nullptr);
+    vkDestroyQueryPool(device, self->timestamps, nullptr);
+    vkDestroyCommandPool(device, self->pool, nullptr);
     self->pool = VK_NULL_HANDLE;
 }
 
@@ -91,11 +91,11 @@ uint64_t queue_submit(queue *self)
     return self->submitted;
 }
 
-/* The command buffer to record into, or NULL if nothing is to be recorded. */
+/* The command buffer to record into, or nullptr if nothing is to be recorded. */
 static VkCommandBuffer current_commands(queue *self)
 {
     if (!self->pool || self->failure != OK)
-        return NULL;
+        return nullptr;
     VkCommandBuffer commands = self->batches[self->submitted % BATCH_LIMIT].commands;
     if (self->recording)
         return commands;
@@ -107,7 +107,7 @@ static VkCommandBuffer current_commands(queue *self)
         queue_fail(self, vkBeginCommandBuffer(commands, &once), "recording");
     self->recording = true;
     self->bound = VK_NULL_HANDLE;
-    return self->failure == OK ? commands : NULL;
+    return self->failure == OK ? commands : nullptr;
 }
 
 static void barrier(queue *self, bool for_host)
@@ -122,7 +122,7 @@ static void barrier(queue *self, bool for_host)
     VkCommandBuffer commands = current_commands(self);
     if (commands)
         vkCmdPipelineBarrier(commands, stages, stages | (for_host ? VK_PIPELINE_STAGE_HOST_BIT : 0),
-                             0, 1, &memory, 0, NULL, 0, NULL);
+                             0, 1, &memory, 0, nullptr, 0, nullptr);
     self->counters.barriers++;
     self->pending_count = 0;
 }
@@ -305,7 +305,7 @@ void queue_timestamp(queue *self, int index)
 
 void queue_read_intervals(queue *self, int count, double *seconds)
 {
-    uint64_t ticks[TIMESTAMP_LIMIT] = {0};
+    uint64_t ticks[TIMESTAMP_LIMIT] = {};
     queue_wait(self, queue_submit(self));
     if (self->failure == OK)
         queue_fail(self,

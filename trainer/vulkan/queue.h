@@ -19,11 +19,9 @@ typedef struct {
     double flops_rate, seconds; /* pessimistic estimates */
 } launch;
 
-enum {
-    BATCH_LIMIT = 256,
-    PENDING_LIMIT = 128,
-    TIMESTAMP_LIMIT = 512
-};
+constexpr int BATCH_LIMIT = 256;
+constexpr int PENDING_LIMIT = 128;
+constexpr int TIMESTAMP_LIMIT = 512;
 
 typedef struct {
     VkCommandBuffer commands;

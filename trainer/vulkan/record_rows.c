@@ -5,12 +5,10 @@
 
 #include <math.h>
 
-enum {
-    NARROW_ROW_LIMIT = 2048,
-    LOSS_THREADS = 512,
-    SUM_ITEMS = 64, /* values for each invocation, at least */
-    SUM_GROUP_LIMIT = 1024
-};
+constexpr int NARROW_ROW_LIMIT = 2048;
+constexpr int LOSS_THREADS = 512;
+constexpr int SUM_ITEMS = 64; /* values for each invocation, at least */
+constexpr int SUM_GROUP_LIMIT = 1024;
 
 /* For a kernel with a workgroup for each row. */
 static launch start_rows(const recorder *r, const char *kernel, int mode, int cols)

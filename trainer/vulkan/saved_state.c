@@ -7,7 +7,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-_Static_assert(CONVERTED_VALUES >= 1 << 16, "engine.floats must hold every scale");
+static_assert(CONVERTED_VALUES >= 1 << 16, "engine.floats must hold every scale");
 
 status engine_save_state(backend *base, buffer *out, error *err)
 {
@@ -22,7 +22,7 @@ status engine_save_state(backend *base, buffer *out, error *err)
     json_t *state =
         json_pack("{s:o, s:o, s:o}", "context", json_from_hash(choices_context(&self->target)),
                   "kernels", kernels, "scales", scales);
-    char *text = state && whole ? json_dumps(state, JSON_COMPACT) : NULL;
+    char *text = state && whole ? json_dumps(state, JSON_COMPACT) : nullptr;
     const status st = text ? OK : error_memory(err, "saving the kernel choices");
     if (text)
         buffer_append_text(out, text);
@@ -47,7 +47,7 @@ static void restore_scales(engine *self, const json_t *scales)
 status engine_restore_state(backend *base, const void *text, size_t size, error *err)
 {
     engine *self = (engine *)base;
-    json_t *state = json_loadb(text, size, 0, NULL); /* another back end's is no error */
+    json_t *state = json_loadb(text, size, 0, nullptr); /* another back end's is no error */
     if (json_to_hash(json_member(state, "context")) == choices_context(&self->target)) {
         choices_read(&self->choices, &self->target, json_member(state, "kernels"));
         restore_scales(self, json_member(state, "scales"));

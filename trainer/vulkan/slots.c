@@ -2,9 +2,7 @@
 
 #include <string.h>
 
-enum {
-    SLOT_LIMIT = 1 << 16 /* launch_header has 16 bits for each */
-};
+constexpr int SLOT_LIMIT = 1 << 16; /* launch_header has 16 bits for each */
 
 static bool same_rows(const tensor *a, const tensor *b)
 {
@@ -58,7 +56,7 @@ static view adapter_of(const op *o)
     case OP_LORA_UP_BACKWARD:
         return o->lora_up_backward.lora.b;
     default:
-        return (view){0};
+        return (view){};
     }
 }
 

@@ -139,9 +139,9 @@ static bool read_properties(gpu_traits *self)
 static bool read_extensions(VkInstance instance, gpu_traits *self)
 {
     uint32_t count = 0;
-    vkEnumerateDeviceExtensionProperties(self->handle, NULL, &count, NULL);
+    vkEnumerateDeviceExtensionProperties(self->handle, nullptr, &count, nullptr);
     VkExtensionProperties *list = calloc(count + 1, sizeof *list);
-    if (!list || vkEnumerateDeviceExtensionProperties(self->handle, NULL, &count, list) < 0)
+    if (!list || vkEnumerateDeviceExtensionProperties(self->handle, nullptr, &count, list) < 0)
         count = 0;
     self->has_budget = extension_listed(list, count, VK_EXT_MEMORY_BUDGET_EXTENSION_NAME);
     self->is_portability_subset = extension_listed(list, count, "VK_KHR_portability_subset");
@@ -168,7 +168,7 @@ bool traits_read(VkInstance instance, VkPhysicalDevice handle, gpu_traits *out)
         return false;
 
     vkGetPhysicalDeviceMemoryProperties(handle, &out->memory);
-    VkDeviceSize sizes[VK_MAX_MEMORY_HEAPS] = {0};
+    VkDeviceSize sizes[VK_MAX_MEMORY_HEAPS] = {};
     for (uint32_t i = 0; i < out->memory.memoryHeapCount; i++)
         sizes[i] = out->memory.memoryHeaps[i].size;
     out->info.memory_bytes = usable_bytes(out, sizes);

@@ -6,7 +6,7 @@
 #include <math.h>
 
 /* Weights never change, so their peak can sit near the top of f16's range. */
-#define WEIGHT_PEAK_TARGET 13
+constexpr int WEIGHT_PEAK_TARGET = 13;
 
 static float scale_for(float peak, int target_exponent)
 {

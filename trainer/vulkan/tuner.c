@@ -9,17 +9,17 @@
 #include <inttypes.h>
 #include <math.h>
 
-#define BUDGET_SECONDS 6.0   /* of timing, for all problems; compiling and checking are extra */
-#define TRIAL_SECONDS 0.008  /* a run takes more rows until it lasts this long */
-#define WARM_UP_SECONDS 0.1  /* lets the clocks rise */
-#define WORTHWHILE_GAIN 0.98 /* a likelier candidate must be beaten by more than noise */
+constexpr double BUDGET_SECONDS =
+    6.0; /* of timing, for all problems; compiling and checking are extra */
+constexpr double TRIAL_SECONDS = 0.008; /* a run takes more rows until it lasts this long */
+constexpr double WARM_UP_SECONDS = 0.1; /* lets the clocks rise */
+constexpr double WORTHWHILE_GAIN =
+    0.98; /* a likelier candidate must be beaten by more than noise */
 
-enum {
-    TIMED_RUNS = 3,
-    FIRST_TRIAL_ROWS = 128,
-    ATTENTION_TRIAL_ROWS = 2048, /* as one example */
-    WARM_UP_LIMIT = 1000
-};
+constexpr int TIMED_RUNS = 3;
+constexpr int FIRST_TRIAL_ROWS = 128;
+constexpr int ATTENTION_TRIAL_ROWS = 2048; /* as one example */
+constexpr int WARM_UP_LIMIT = 1000;
 
 static const double error_bounds[] = {
     [FORMAT_F32] = 1e-4, [FORMAT_F16] = 5e-3, [FORMAT_BF16] = 2e-2};
@@ -195,7 +195,7 @@ static status settle(tuning *t, choice *c, error *err)
 static void compile_candidates(const tuning *t)
 {
     choice_table *choices = &t->owner->choices;
-    buffer keys = {0};
+    buffer keys = {};
     for (choice *c = choices->list; c < choices->list + choices->count; c++) {
         candidate candidates[CANDIDATE_LIMIT];
         const int count = c->settled ? 0 : candidates_list(&t->owner->target, &c->task, candidates);
@@ -204,7 +204,7 @@ static void compile_candidates(const tuning *t)
             engine_list_pipelines(t->owner, op_of(c), &keys);
         }
     }
-    pipelines_compile(t->owner->device, &keys, &(error){0});
+    pipelines_compile(t->owner->device, &keys, &(error){});
     buffer_free(&keys);
 }
 
@@ -247,7 +247,7 @@ static status write_cache(const engine *self, json_t *cache, error *err)
 {
     file_path file;
     TRY(find_cache(self, &file, err));
-    return json_write_file(file.text, choices_write(&self->choices, cache) ? cache : NULL, err);
+    return json_write_file(file.text, choices_write(&self->choices, cache) ? cache : nullptr, err);
 }
 
 static void take_first_candidates(engine *self)

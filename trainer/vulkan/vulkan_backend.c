@@ -41,7 +41,7 @@ static status check_options(const vulkan_options *options, const gpu_traits *tra
 
 status vulkan_backend_open(const vulkan_options *options, backend **out, error *err)
 {
-    *out = NULL;
+    *out = nullptr;
     gpu *device;
     engine *opened;
     TRY(gpu_open(options->device, &device, err));
@@ -75,8 +75,8 @@ status vulkan_count_ops(backend *self, const program *code, op_range ops, int ex
     recorder r = engine_recorder(owner);
     r.commands = &counter;
     r.example_rows = example_rows;
-    layout memory = {0};
-    choice_table choices = {0};
+    layout memory = {};
+    choice_table choices = {};
     status st = OK;
     if (code != owner->code) {
         r.code = code;

@@ -29,9 +29,7 @@ typedef struct {
     size_t memory_bytes;
 } vulkan_device_info;
 
-enum {
-    VULKAN_DEVICE_LIMIT = 32
-};
+constexpr int VULKAN_DEVICE_LIMIT = 32;
 
 /* Lists the usable devices, best first, and returns how many: 0 without a loader or a driver.
  * A GPU that two drivers offer appears once. */
