@@ -104,6 +104,17 @@ static void benchmarks_count_real_tokens_and_steps(void **)
     assert_contains(assert_succeeds(vulkora(BENCH("ops", TINY_MODEL))), "attention_backward");
 }
 
+static void the_inference_benchmark_times_both_phases(void **)
+{
+    const json_t *result = parse_json(
+        assert_succeeds(vulkora("bench", "infer", TINY_MODEL "/config.json", "--prompt-tokens",
+                                "24", "--new-tokens", "5", "--threads", "1", "--json")));
+    assert_near(number_at(result, "prompt_tokens"), 24, 0);
+    assert_near(number_at(result, "new_tokens"), 5, 0);
+    assert_true(number_at(result, "prefill_tokens_per_second") > 0);
+    assert_true(number_at(result, "decode_tokens_per_second") > 0);
+}
+
 /* The widths of Llama-3.1-8B. */
 static double planned_bytes(const char *length, const char *rank, const char *targets,
                             const char *memory)
@@ -139,6 +150,7 @@ int main(void)
         cmocka_unit_test(devices_lists_the_cpu_last),
         cmocka_unit_test(gradcheck_passes_on_its_own_model_and_on_a_config),
         cmocka_unit_test(benchmarks_count_real_tokens_and_steps),
+        cmocka_unit_test(the_inference_benchmark_times_both_phases),
         cmocka_unit_test(an_8b_model_fits_small_cards_and_grows_linearly),
     };
     return cmocka_run_group_tests(tests, nullptr, nullptr);
