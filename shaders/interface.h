@@ -63,7 +63,8 @@ SHARED_STRUCT(launch_header)
 #define ID_SLAB_FRAGS 16
 #define ID_STAGE_QUADS 17
 #define ID_EPILOGUE 18
-#define CONSTANT_COUNT 19
+#define ID_LONG_SUMS 19
+#define CONSTANT_COUNT 20
 
 #define MODE_FORWARD 0
 #define MODE_BACKWARD 1      /* for attention: the gradient of the queries */

@@ -73,6 +73,17 @@ void prefetch(uint k, uint end)
     FOR_RIGHT next_right[item] = k + RIGHT_K < end ? fetch_right(RIGHT_N, k + RIGHT_K) : NO_OCTET;
 }
 
+// A sum over a vocabulary goes in runs, or the target's term would swallow each tiny one after it.
+layout(constant_id = ID_LONG_SUMS) const bool LONG_SUMS = false;
+const uint RUN_DEPTH = 256;
+frag_c earlier_runs[SUM_ROWS * SUM_COLS];
+
+void end_run()
+{
+    FOR_SUMS earlier_runs[s] = earlier_runs[s] + sums[s];
+    clear_sums();
+}
+
 // Adds this workgroup's share of the depth. Each slice is fetched into registers while the one
 // before it multiplies.
 void multiply(uint depth)
@@ -82,6 +93,8 @@ void multiply(uint depth)
     prefetch(first, end);
     barrier();
     uint base = 0;
+    if (LONG_SUMS)
+        FOR_SUMS earlier_runs[s] = ZERO_FRAG;
     [[dont_unroll]] for (uint k = first; k < end; k += TILE_K) {
         FOR_LEFT stage_octet(base, LEFT_COLS, row, col,
                              convert_left(next_left[item], LEFT_M, k + LEFT_K));
@@ -94,7 +107,11 @@ void multiply(uint depth)
             base = SLICE_QUADS - base;
         else
             barrier();
+        if (LONG_SUMS && k % RUN_DEPTH == 0)
+            end_run();
     }
+    if (LONG_SUMS)
+        FOR_SUMS sums[s] = sums[s] + earlier_runs[s];
 }
 
 uint partial_at(uint part, uint m, uint n)

@@ -4,6 +4,8 @@
 constexpr int F16_TILE_ROWS = 3;
 constexpr int F16_VECTORS = 4;
 
+/* Earlier sums are added last. Were they the start, a large one would swallow each tiny product, as
+ * a target's gradient does those of the rest of the vocabulary. */
 INLINE void multiply_tile(int rows, int vectors, strided left, matrix right, matrix sums, bool add)
 {
     vfloat tile[TILE_ROWS][4];
@@ -11,7 +13,7 @@ INLINE void multiply_tile(int rows, int vectors, strided left, matrix right, mat
     for (int row = 0; row < rows; row++) {
         UNROLL
         for (int v = 0; v < vectors; v++)
-            tile[row][v] = add ? load(matrix_at(sums, row, v * LANES)) : splat(0);
+            tile[row][v] = splat(0);
     }
     for (int k = 0; k < right.rows; k++, left.data += left.depth_step) {
         vfloat across[4];
@@ -29,8 +31,10 @@ INLINE void multiply_tile(int rows, int vectors, strided left, matrix right, mat
     UNROLL
     for (int row = 0; row < rows; row++) {
         UNROLL
-        for (int v = 0; v < vectors; v++)
-            store(matrix_at(sums, row, v * LANES), tile[row][v]);
+        for (int v = 0; v < vectors; v++) {
+            float *to = matrix_at(sums, row, v * LANES);
+            store(to, add ? load(to) + tile[row][v] : tile[row][v]);
+        }
     }
 }
 

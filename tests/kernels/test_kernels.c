@@ -38,6 +38,8 @@ static void test_ops_match_the_reference(void **state)
         const backend_under_test tested = {open_cpu, &options, bounds[mode], mode == CPU_SERVE};
         for (case_family family = 0; family < CASE_FAMILY_COUNT; family++)
             check_ops(&tested, family);
+        if (mode == CPU_TRAIN_F32)
+            check_long_sum(&tested);
     }
 }
 

@@ -438,3 +438,21 @@ void check_ops(const backend_under_test *tested, case_family family)
     };
     check_program(tested, builders[family]);
 }
+
+static void long_sum_case(case_builder *b)
+{
+    const int vocabulary = 49152, width = 8;
+    float *gradient = arena_alloc(&b->pool, vocabulary, sizeof *gradient);
+    for (int i = 0; i < vocabulary; i++)
+        gradient[i] = i == 0 ? -1 : 2e-8f;
+    b->weight_mean = 1;
+    const int weight = case_weight(b, WEIGHT_BF16, vocabulary, width);
+    const view dy = case_values(b, b->types.operand, 1, vocabulary, gradient);
+    const view dx = case_output(b, b->types.operand, 1, width);
+    ADD(b, OP_LINEAR_BACKWARD, linear_backward, .weight = weight, .dy = dy, .dx = dx);
+}
+
+void check_long_sum(const backend_under_test *tested)
+{
+    check_program(tested, long_sum_case);
+}

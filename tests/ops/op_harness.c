@@ -55,12 +55,14 @@ int case_weight(case_builder *b, weight_format format, int rows, int cols)
         &b->code, (weight_shape){format, scale_formats[b->code.weight_count % 3], rows, cols});
 }
 
-static void load_random_weight(backend *device, int index, weight_shape shape)
+static void load_random_weight(backend *device, int index, weight_shape shape, float mean)
 {
     arena pool = {};
     const size_t count = (size_t)shape.rows * shape.cols;
-    const float *values =
+    float *values =
         random_floats(&pool, &(random_stream){.seed = index}, count, 1 / sqrt(shape.cols));
+    for (size_t i = 0; i < count; i++)
+        values[i] += mean;
     const weight_format stored = shape.format == WEIGHT_NF4 ? shape.scale_format : shape.format;
     void *encoded = arena_alloc(&pool, count, 4);
     floats_encode(stored, values, count, encoded);
@@ -111,7 +113,7 @@ static void build_and_run(backend *device, case_builder *b, void (*build)(case_b
     assert_ok(program_validate(&b->code, &test_error));
     assert_ok(device->calls->prepare(device, &b->code, &test_error));
     for (int i = 0; i < b->code.weight_count; i++)
-        load_random_weight(device, i, b->code.weights[i]);
+        load_random_weight(device, i, b->code.weights[i], b->weight_mean);
 
     bool repeat = true;
     for (int attempt = 0; repeat; attempt++) {

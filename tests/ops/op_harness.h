@@ -11,7 +11,8 @@ typedef struct {
     precision_policy types;
     bool serving;
     random_stream random;
-    buffer contents; /* what to write to each input */
+    float weight_mean; /* of every weight */
+    buffer contents;   /* what to write to each input */
     arena pool;
 } case_builder;
 

@@ -31,6 +31,15 @@ const problem sample_problems[] = {
 };
 const size_t sample_problem_count = COUNT_OF(sample_problems);
 
+static void list_candidates(engine *lister, choice *c, buffer *keys)
+{
+    candidate candidates[CANDIDATE_LIMIT];
+    for (int i = candidates_list(&lister->target, &c->task, candidates) - 1; i >= 0; i--) {
+        c->kernel = candidates[i];
+        engine_list_pipelines(lister, (op_range){c->first_op, c->first_op + 1}, keys);
+    }
+}
+
 static void list_program(engine *lister, const program *code, buffer *keys)
 {
     lister->code = code;
@@ -38,11 +47,9 @@ static void list_program(engine *lister, const program *code, buffer *keys)
     assert_ok(choices_start(code, &lister->target, &lister->memory, &lister->choices, &test_error));
     engine_list_pipelines(lister, program_since(code, 0), keys);
     for (choice *c = lister->choices.list; c < lister->choices.list + lister->choices.count; c++) {
-        candidate candidates[CANDIDATE_LIMIT];
-        for (int i = candidates_list(&lister->target, &c->task, candidates) - 1; i >= 0; i--) {
-            c->kernel = candidates[i];
-            engine_list_pipelines(lister, (op_range){c->first_op, c->first_op + 1}, keys);
-        }
+        list_candidates(lister, c, keys);
+        c->task.outputs = 1 << 16; /* deep products have kernels of their own */
+        list_candidates(lister, c, keys);
     }
     choices_free(&lister->choices);
     layout_free(&lister->memory, lister->device);

@@ -24,6 +24,14 @@ static void test_plain_f32_matches_the_reference(void **)
     check_all(plain_f32);
 }
 
+/* With the tuner, which on a software device leaves the depth in one part. */
+static void test_a_long_f32_sum_keeps_its_tiny_terms(void **)
+{
+    const engine_settings settings = {.options.f32 = true};
+    const backend_under_test tested = engine_under_test(&settings);
+    check_long_sum(&tested);
+}
+
 static void test_plain_mixed_matches_the_reference(void **)
 {
     check_all(plain_mixed);
@@ -110,6 +118,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         vulkan_test(test_plain_f32_matches_the_reference),
+        vulkan_test(test_a_long_f32_sum_keeps_its_tiny_terms),
         vulkan_test(test_plain_mixed_matches_the_reference),
         vulkan_test(test_coopmat_matches_the_reference),
         vulkan_test(test_weights_decoded_first_match_the_reference),

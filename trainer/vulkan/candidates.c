@@ -69,6 +69,7 @@ static const recipe attention_recipes[] = {
 
 constexpr int PLAIN_RIVALS = 2; /* enough to show up matrix units that are slow, or wrong */
 constexpr int QUAD_BYTES = 16;
+constexpr int LONG_DEPTH = 8192;
 constexpr int SMALL_SHARED_BYTES = 128; /* NF4's table, and some flags */
 constexpr int SUM_REGISTER_LIMIT = 128; /* for an invocation, of the 256 that GPUs have at most */
 
@@ -122,6 +123,8 @@ static bool teams_share_tile(const candidate *c)
 static bool fit_product(const gpu_target *target, const problem *task, candidate *c)
 {
     const product_shape tile = c->tile;
+    c->long_sums = target->operand == FORMAT_F32 && task->kind == OP_LINEAR_BACKWARD &&
+                   task->outputs >= LONG_DEPTH;
     if (!teams_share_tile(c))
         return false;
     const bool left_along_k = task->kind != OP_LORA_GRADIENT;
@@ -191,6 +194,8 @@ static bool registers_suffice(const gpu_target *target, const problem *task, con
     if (problem_is_attention(task))
         sums = c->tile.m * ROUND_UP(task->heads.size, c->tile.k) *
                (task->mode == MODE_BACKWARD_KEYS ? 2 : 1);
+    if (c->long_sums)
+        limit /= 4;
     if (target->traits->info.type == VULKAN_SOFTWARE && c->tier != PLAIN)
         limit *= target->rehearses ? 32 : 4; /* its subgroups are small, and its stack is not */
     return sums <= limit * c->threads;

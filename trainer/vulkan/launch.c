@@ -37,11 +37,12 @@ launch launch_plain(const recorder *r, const char *kernel, int mode, int threads
 launch launch_candidate(const gpu_target *target, const char *kernel, int mode, const candidate *c)
 {
     launch work = start(target, kernel, mode, c->threads);
-    const int values[][2] = {
-        {ID_FRAG_M, c->fragment.m},     {ID_FRAG_N, c->fragment.n},      {ID_FRAG_K, c->fragment.k},
-        {ID_TILE_M, c->tile.m},         {ID_TILE_N, c->tile.n},          {ID_TILE_K, c->tile.k},
-        {ID_TEAM_ROWS, c->team_rows},   {ID_TEAM_COLS, c->team_cols},    {ID_BUFFERS, c->buffers},
-        {ID_SLAB_FRAGS, c->slab_frags}, {ID_STAGE_QUADS, c->stage_quads}};
+    const int values[][2] = {{ID_FRAG_M, c->fragment.m},       {ID_FRAG_N, c->fragment.n},
+                             {ID_FRAG_K, c->fragment.k},       {ID_TILE_M, c->tile.m},
+                             {ID_TILE_N, c->tile.n},           {ID_TILE_K, c->tile.k},
+                             {ID_TEAM_ROWS, c->team_rows},     {ID_TEAM_COLS, c->team_cols},
+                             {ID_BUFFERS, c->buffers},         {ID_SLAB_FRAGS, c->slab_frags},
+                             {ID_STAGE_QUADS, c->stage_quads}, {ID_LONG_SUMS, c->long_sums}};
     for (size_t i = 0; i < COUNT_OF(values); i++)
         work.key.constants[values[i][0]] = (uint32_t)values[i][1];
     work.key.variant = c->variant;
