@@ -136,3 +136,8 @@ def test_peft_gives_our_logits(job):
     assert error <= 1e-4
     # Serving rounds activations to 8 bits, which must be slight beside what tuning changed.
     assert divergence(served) <= divergence(untuned) / 50
+
+
+def test_gradcheck_passes_on_a_real_model():
+    """Its vocabulary and its outliers are what the tiny models lack."""
+    assert "checks passed" in run("vulkora", "gradcheck", ROOT / "docs/examples/quickstart.yaml")
