@@ -24,8 +24,7 @@ typedef enum {
 /* Runs a family of cases as one program, and fails the running test on any difference. */
 void check_ops(const backend_under_test *tested, case_family family);
 
-/* The head's gradient: one large term, then a vocabulary of terms too small to move it one by one.
- */
+/* The head's gradient: one large term, then many that are each too small to move it. */
 void check_long_sum(const backend_under_test *tested);
 
 #endif

@@ -69,7 +69,7 @@ static const recipe attention_recipes[] = {
 
 constexpr int PLAIN_RIVALS = 2; /* enough to show up matrix units that are slow, or wrong */
 constexpr int QUAD_BYTES = 16;
-constexpr int LONG_DEPTH = 8192;
+constexpr int LONG_DEPTH = 8192; /* from here on, terms lost to rounding near f32's error bound */
 constexpr int SMALL_SHARED_BYTES = 128; /* NF4's table, and some flags */
 constexpr int SUM_REGISTER_LIMIT = 128; /* for an invocation, of the 256 that GPUs have at most */
 
@@ -195,7 +195,7 @@ static bool registers_suffice(const gpu_target *target, const problem *task, con
         sums = c->tile.m * ROUND_UP(task->heads.size, c->tile.k) *
                (task->mode == MODE_BACKWARD_KEYS ? 2 : 1);
     if (c->long_sums)
-        limit /= 4;
+        limit /= 4; /* two sets of sums, and f32 operands beside them */
     if (target->traits->info.type == VULKAN_SOFTWARE && c->tier != PLAIN)
         limit *= target->rehearses ? 32 : 4; /* its subgroups are small, and its stack is not */
     return sums <= limit * c->threads;
