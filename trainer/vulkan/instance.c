@@ -173,7 +173,9 @@ int instance_acquire(gpu_traits out[VULKAN_DEVICE_LIMIT])
 {
     if (shared.users++ == 0) {
 #ifdef VULKORA_FALLBACK_LOADER
-        if (shared.validates) /* it can load the layer that was installed with it */
+        /* It can load the layer that was installed with it, and can keep drivers loaded for
+         * LeakSanitizer, which older loaders cannot. */
+        if (shared.validates || getenv("VK_LOADER_DISABLE_DYNAMIC_LIBRARY_UNLOADING"))
             load_loader(VULKORA_FALLBACK_LOADER);
 #endif
         load_loader("libvulkan.so.1");
