@@ -129,7 +129,7 @@ static status choose_template(chat_format *self, const dataset_request *request,
         return error_set(err, ERR_INPUT,
                          "chat_template: %s would leave chat_template_jinja unused; remove one",
                          name);
-    TRY(chat_template_open(request->model_folder, &self->template, err));
+    TRY(chat_template_open(request->model, &self->template, err));
     if (!name || names_match(name, "tokenizer_default"))
         return OK;
     if (strncmp(name, FALLBACK_PREFIX, strlen(FALLBACK_PREFIX)) != 0)

@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "formats/data_settings.h"
 #include "ops/batch.h"
+#include "text/model_files.h"
 
 #include <stdint.h>
 #include <time.h>
@@ -20,7 +21,7 @@ typedef struct {
 
 typedef struct {
     const data_settings *settings; /* must outlive the dataset */
-    const char *model_folder;      /* its tokenizer and template are opened only if needed */
+    model_files model;             /* its tokenizer and template are opened only if needed */
     int vocabulary_size;
     int context_limit; /* the model's, in tokens; 0 for none */
     uint64_t seed;

@@ -31,7 +31,7 @@ static status open_tokenizer(model_text *self, error *err)
         [SPECIAL_PAD] = named->pad_token,
         [SPECIAL_UNK] = named->unk_token,
     }};
-    TRY(tokenizer_open(self->request->model_folder, &overrides, &self->tokens, err));
+    TRY(tokenizer_open(self->request->model, &overrides, &self->tokens, err));
     TRY(find_added_tokens(self, err));
     const char *source = "{{ messages[0].value | tojson }}";
     return chat_template_compile("a JSON value", source, strlen(source), &self->to_json, err);

@@ -123,8 +123,8 @@ status prepare_case(data_case given)
     TRY(config_load(write_quickly("config.yaml", yaml), 0, nullptr, &config, &test_error));
     given.request.settings = &config.data;
     given.request.vocabulary_size = FIXTURE_VOCABULARY;
-    if (!given.request.model_folder)
-        given.request.model_folder = model_folder(&given);
+    if (!given.request.model.place)
+        given.request.model.place = model_folder(&given);
     return dataset_prepare(&given.request, &prepared, &test_error);
 }
 

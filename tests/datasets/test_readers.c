@@ -50,7 +50,7 @@ static void bad_rows_can_be_listed_and_harm_no_other(void **)
     assert_int_equal(noted(NOTE_BAD), 2);
     assert_int_equal(report->bad_rows[1].place.number, 3);
     assert_non_null(strstr(report->bad_rows[1].problem, "must be an object"));
-    assert_refused(prepare(FIRST, .request = {.skip_bad_rows = true, .model_folder = "nowhere"}),
+    assert_refused(prepare(FIRST, .request = {.skip_bad_rows = true, .model.place = "nowhere"}),
                    "tokenizer.json");
 }
 

@@ -86,7 +86,7 @@ static void plain_text_has_one_bos_and_one_eos(void **)
 
 static void token_rows_need_no_tokenizer(void **)
 {
-    const dataset_request bare = {.model_folder = scratch_path("no model")};
+    const dataset_request bare = {.model.place = scratch_path("no model")};
     assert_examples("1 «2» 3 «4»¶«5 6»",
                     "{'input_ids': [1, 2, 3, 4], 'labels': [-100, 2, -100, 9]}\n"
                     "{'input_ids': [0, 5, 6, 0], 'attention_mask': [0, 1, 1, 0]}",

@@ -21,8 +21,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     static tokenizer *opened;
     static token_encoder *encoder;
     error err;
-    if (!opened && (tokenizer_open(FIXTURES "/models/qwen3", nullptr, &opened, &err) != OK ||
-                    token_encoder_create(opened, &encoder, &err) != OK))
+    if (!opened &&
+        (tokenizer_open(files_in_folder(FIXTURES "/models/qwen3"), nullptr, &opened, &err) != OK ||
+         token_encoder_create(opened, &encoder, &err) != OK))
         abort();
     const char *text = (const char *)data;
     token_list tokens;

@@ -99,7 +99,7 @@ static void check_gradient_of_row(void **state, const float *weights, const floa
         want[col] = (float)sum;
     }
     const weight_matrix matrix = {
-        {WEIGHT_F32, WEIGHT_F32, LONG_SIDE, SHORT_SIDE}, weights, nullptr};
+        {WEIGHT_F32, WEIGHT_F32, LONG_SIDE, .cols = SHORT_SIDE}, weights, nullptr};
     cpu_options options = options_for(state, CPU_TRAIN_MIXED);
     for (options.folding = FOLD_ALWAYS; options.folding <= FOLD_NEVER; options.folding++) {
         multiply_row(&options, &matrix, dy, got);
@@ -146,7 +146,7 @@ static void check_served_row(void **state, const float x[NF4_BLOCK], int ignored
         for (int col = 0; col < NF4_BLOCK; col++)
             want[row] += x[col] * nf4_value(codes[row], WEIGHT_F32, &scales[row], col);
     }
-    const weight_matrix matrix = {{WEIGHT_NF4, WEIGHT_F32, 16, NF4_BLOCK}, codes, scales};
+    const weight_matrix matrix = {{WEIGHT_NF4, WEIGHT_F32, 16, .cols = NF4_BLOCK}, codes, scales};
     const cpu_options options = options_for(state, CPU_SERVE);
     multiply_row(&options, &matrix, x, got);
     assert_near(relative_error(got, want, 16), 0, 2e-2);

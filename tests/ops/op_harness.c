@@ -51,8 +51,8 @@ view case_random(case_builder *b, element_type type, int rows, int cols, double 
 int case_weight(case_builder *b, weight_format format, int rows, int cols)
 {
     static const weight_format scale_formats[] = {WEIGHT_BF16, WEIGHT_F32, WEIGHT_F16};
-    return program_weight(
-        &b->code, (weight_shape){format, scale_formats[b->code.weight_count % 3], rows, cols});
+    return program_weight(&b->code, (weight_shape){format, scale_formats[b->code.weight_count % 3],
+                                                   rows, .cols = cols});
 }
 
 static void load_random_weight(backend *device, int index, weight_shape shape, float mean)

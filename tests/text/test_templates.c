@@ -35,7 +35,7 @@ static status compile(const char *source)
 static status open_folder(const char *path)
 {
     chat_template_free(chat);
-    return chat_template_open(path, &chat, &test_error);
+    return chat_template_open(files_in_folder(path), &chat, &test_error);
 }
 
 /* The messages default to the recorded ones: "Hi" from the user, then "Hello". */

@@ -29,7 +29,7 @@ static int close_tokenizer(void **)
 static status open_folder(const char *folder, const special_tokens *overrides)
 {
     close_tokenizer(nullptr);
-    TRY(tokenizer_open(folder, overrides, &opened, &test_error));
+    TRY(tokenizer_open(files_in_folder(folder), overrides, &opened, &test_error));
     return token_encoder_create(opened, &encoder, &test_error);
 }
 

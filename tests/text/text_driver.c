@@ -79,7 +79,7 @@ int main(int argc, char **argv)
     driver self = {};
     tokenizer *opened = nullptr;
     error err;
-    status st = argc > 1 ? tokenizer_open(argv[1], nullptr, &opened, &err)
+    status st = argc > 1 ? tokenizer_open(files_in_folder(argv[1]), nullptr, &opened, &err)
                          : chat_renderer_create(&self.renderer, &err);
     if (opened)
         st = token_encoder_create(opened, &self.encoder, &err);

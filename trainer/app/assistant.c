@@ -64,12 +64,12 @@ static status open_text(assistant *self, error *err)
     const run_record *record = &self->record;
     const special_tokens overrides = {
         .text = {[SPECIAL_BOS] = record->bos_token, [SPECIAL_EOS] = record->eos_token}};
-    TRY(tokenizer_open(self->source.folder.text, &overrides, &self->tokens, err));
+    TRY(tokenizer_open(files_in_folder(self->source.folder.text), &overrides, &self->tokens, err));
     TRY(token_encoder_create(self->tokens, &self->encoder, err));
     TRY(chat_renderer_create(&self->renderer, err));
     const data_settings settings = {.chat_template_jinja = record->chat_template};
     const dataset_request request = {.settings = &settings,
-                                     .model_folder = self->source.folder.text};
+                                     .model.place = self->source.folder.text};
     TRY(chat_format_open(&request, self->tokens, &self->chat, err));
 
     self->stops = self->shape.stops;

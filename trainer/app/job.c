@@ -78,7 +78,7 @@ status job_prepare_data(job *self, bool skip_bad_rows, error *err)
 {
     TRY(require_folder(self, err));
     const dataset_request request = {.settings = &self->config.data,
-                                     .model_folder = self->source.folder.text,
+                                     .model.place = self->source.folder.text,
                                      .vocabulary_size = self->shape.vocabulary,
                                      .context_limit = self->shape.context_limit,
                                      .seed = self->config.seed,

@@ -1,6 +1,8 @@
 #include "formats/weights.h"
 
 #include "base/numbers.h"
+#include "formats/blocks.h"
+#include "formats/quantize.h"
 
 #include <math.h>
 
@@ -8,12 +10,16 @@ const float nf4_codes[16] = {NF4_CODE_VALUES};
 
 static const struct {
     const char *name;
-    size_t bits;
-} formats[] = {
-    [WEIGHT_F32] = {"f32", 32},
-    [WEIGHT_F16] = {"f16", 16},
-    [WEIGHT_BF16] = {"bf16", 16},
-    [WEIGHT_NF4] = {"nf4", 4},
+    size_t values, bytes; /* of a block */
+} formats[WEIGHT_FORMAT_COUNT] = {
+    [WEIGHT_F32] = {"f32", 1, 4},           [WEIGHT_F16] = {"f16", 1, 2},
+    [WEIGHT_BF16] = {"bf16", 1, 2},         [WEIGHT_NF4] = {"nf4", NF4_BLOCK, NF4_BLOCK / 2},
+    [WEIGHT_BLOCKS] = {"blocks", 32, 0},    [WEIGHT_Q8_0] = {"Q8_0", 32, 34},
+    [WEIGHT_Q4_0] = {"Q4_0", 32, 18},       [WEIGHT_Q4_1] = {"Q4_1", 32, 20},
+    [WEIGHT_Q5_0] = {"Q5_0", 32, 22},       [WEIGHT_Q5_1] = {"Q5_1", 32, 24},
+    [WEIGHT_Q4_K] = {"Q4_K", 256, 144},     [WEIGHT_Q5_K] = {"Q5_K", 256, 176},
+    [WEIGHT_Q6_K] = {"Q6_K", 256, 210},     [WEIGHT_IQ4_NL] = {"IQ4_NL", 32, 18},
+    [WEIGHT_IQ4_XS] = {"IQ4_XS", 256, 136},
 };
 
 const char *weight_format_name(weight_format format)
@@ -21,14 +27,22 @@ const char *weight_format_name(weight_format format)
     return formats[format].name;
 }
 
+size_t weight_block_values(weight_format format)
+{
+    return formats[format].values;
+}
+
 size_t weight_values_bytes(weight_format format, size_t count)
 {
-    return DIVIDE_UP(count * formats[format].bits, 8);
+    return DIVIDE_UP(count * formats[format].bytes, formats[format].values);
 }
 
 size_t weight_data_bytes(weight_shape shape)
 {
-    return weight_values_bytes(shape.format, (size_t)shape.rows * shape.cols);
+    size_t bytes = weight_values_bytes(shape.format, (size_t)shape.rows * shape.cols);
+    for (int i = 0; shape.format == WEIGHT_BLOCKS && i < WEIGHT_RUN_LIMIT; i++)
+        bytes += weight_values_bytes(shape.runs[i].format, (size_t)shape.runs[i].rows * shape.cols);
+    return bytes;
 }
 
 size_t weight_scale_bytes(weight_shape shape)
@@ -49,6 +63,8 @@ void floats_decode(weight_format format, const void *values, size_t count, float
 {
     if (format == WEIGHT_F32) {
         memcpy(out, values, count * sizeof *out);
+    } else if (weight_is_block(format)) {
+        blocks_decode(format, values, count, out);
     } else if (format == WEIGHT_BF16) {
         for (size_t i = 0; i < count; i++)
             out[i] = bf16_to_f32(half_at(values, i));
@@ -62,6 +78,10 @@ void floats_encode(weight_format format, const float *values, size_t count, void
 {
     if (format == WEIGHT_F32) {
         memcpy(out, values, count * sizeof *values);
+        return;
+    }
+    if (weight_is_block(format)) {
+        blocks_quantize(format, values, count, out);
         return;
     }
     for (size_t i = 0; i < count; i++) {
@@ -88,8 +108,23 @@ float nf4_value(const uint8_t *codes, weight_format scale_format, const void *sc
     return nf4_code(codes, index) * nf4_scale(scale_format, scales, index / NF4_BLOCK);
 }
 
-void weight_decode_row(const weight_matrix *matrix, int row, float *out)
+weight_matrix weight_run_at(const weight_matrix *matrix, int *row)
 {
+    weight_matrix run = *matrix;
+    for (int i = 0; matrix->shape.format == WEIGHT_BLOCKS && i < WEIGHT_RUN_LIMIT; i++) {
+        const weight_run own = matrix->shape.runs[i];
+        run.shape = (weight_shape){.format = own.format, .rows = own.rows, .cols = run.shape.cols};
+        if (*row < own.rows)
+            break;
+        *row -= own.rows;
+        run.data = (const char *)run.data + weight_data_bytes(run.shape);
+    }
+    return run;
+}
+
+void weight_decode_row(const weight_matrix *whole, int row, float *out)
+{
+    const weight_matrix run = weight_run_at(whole, &row), *matrix = &run;
     const weight_shape *shape = &matrix->shape;
     const size_t cols = (size_t)shape->cols, first = (size_t)row * cols;
     const uint8_t *data = (const uint8_t *)matrix->data + weight_values_bytes(shape->format, first);

@@ -96,7 +96,7 @@ static weight_matrix matrix_of(const weight_store *self, int layer, const char *
     const stored_tensor *stored = self->files ? find(self, layer, module, "weight") : nullptr;
     const weight_format format = stored ? format_of(stored) : self->shape->declared_format;
     return (weight_matrix){
-        {format, format, size.out, size.in}, stored ? stored->data : nullptr, nullptr};
+        {format, format, size.out, .cols = size.in}, stored ? stored->data : nullptr, nullptr};
 }
 
 static status open_files(weight_store *self, error *err)

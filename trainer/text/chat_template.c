@@ -127,14 +127,14 @@ static status define_tokens(chat_template *self, json_t *names, error *err)
     return OK;
 }
 
-status chat_template_open(const char *folder, chat_template **out, error *err)
+status chat_template_open(model_files files, chat_template **out, error *err)
 {
     *out = nullptr;
     json_t *config;
-    TRY(read_optional_json(folder, "tokenizer_config.json", &config, err));
+    TRY(read_optional_json(files, "tokenizer_config.json", &config, err));
     json_t *tables[] = {config, json_member(config, "extra_special_tokens"),
                         json_member(config, "model_specific_special_tokens")};
-    status st = open_templates(folder, config, out, err);
+    status st = open_templates(files.place, config, out, err);
     for (chat_template *each = *out; each; each = each->for_tools)
         for (size_t i = 0; st == OK && i < COUNT_OF(tables); i++)
             st = define_tokens(each, tables[i], err);

@@ -5,6 +5,7 @@
 #define VULKORA_TEXT_CHAT_TEMPLATE_H
 
 #include "base/error.h"
+#include "text/model_files.h"
 #include "text/special_tokens.h"
 
 #include <jansson.h>
@@ -13,10 +14,10 @@
 
 typedef struct chat_template chat_template;
 
-/* Loads the template of the model in `folder`: chat_template.jinja, else the entry in
+/* Loads a model's template: chat_template.jinja, else the entry in
  * tokenizer_config.json. Of several named templates, conversations with tools get "tool_use" where
  * it exists, and all others "default". A model without a template gives OK and a nullptr `*out`. */
-status chat_template_open(const char *folder, chat_template **out, error *err);
+status chat_template_open(model_files files, chat_template **out, error *err);
 
 /* `name` stands for the template in messages. Both texts are copied. */
 status chat_template_compile(const char *name, const char *source, size_t length,

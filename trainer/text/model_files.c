@@ -3,11 +3,13 @@
 #include "base/file.h"
 #include "base/json.h"
 
-status read_optional_json(const char *folder, const char *name, json_t **out, error *err)
+status read_optional_json(model_files files, const char *name, json_t **out, error *err)
 {
-    *out = nullptr;
+    *out = json_incref(json_member(files.made, name));
+    if (files.made)
+        return OK;
     file_path path;
-    TRY(path_format(&path, err, "%s/%s", folder, name));
+    TRY(path_format(&path, err, "%s/%s", files.place, name));
     return path_is_file(path.text) ? json_read_object(path.text, out, err) : OK;
 }
 

@@ -1,4 +1,4 @@
-/* The side files of a model's folder, any of which may be missing. */
+/* A model's small files, such as tokenizer.json, any of which may be missing. */
 #ifndef VULKORA_TEXT_MODEL_FILES_H
 #define VULKORA_TEXT_MODEL_FILES_H
 
@@ -6,8 +6,20 @@
 
 #include <jansson.h>
 
-/* Reads the object in `folder`/`name`. A missing file gives OK and a nullptr `*out`. */
-status read_optional_json(const char *folder, const char *name, json_t **out, error *err);
+typedef struct {
+    const char *place; /* the folder; with `made`, the GGUF */
+    /* For a GGUF, the JSON files that its header stands for, by name; otherwise nullptr. */
+    const json_t *made;
+} model_files;
+
+static inline model_files files_in_folder(const char *folder)
+{
+    return (model_files){folder, nullptr};
+}
+
+/* Reads the object in the file `name`, which the caller must release and not change. A missing
+ * file gives OK and a nullptr `*out`. */
+status read_optional_json(model_files files, const char *name, json_t **out, error *err);
 
 /* These files spell a token as its text, or as an object with "content". nullptr for anything else.
  */

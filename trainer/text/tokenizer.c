@@ -186,36 +186,36 @@ static status assign_role(loader *load, special_role role, const char *override,
     return OK;
 }
 
-static status load_folder(loader *load, const char *folder, const special_tokens *overrides,
-                          error *err)
+static status load_files(loader *load, model_files files, const special_tokens *overrides,
+                         error *err)
 {
-    TRY(read_optional_json(folder, "tokenizer.json", &load->file, err));
+    TRY(read_optional_json(files, "tokenizer.json", &load->file, err));
     if (!load->file)
         return error_set(err, ERR_INPUT, "%s has no tokenizer.json; copy the model's own there",
-                         folder);
-    TRY(read_optional_json(folder, "tokenizer_config.json", &load->config, err));
-    TRY(read_optional_json(folder, "special_tokens_map.json", &load->legacy_names, err));
+                         files.place);
+    TRY(read_optional_json(files, "tokenizer_config.json", &load->config, err));
+    TRY(read_optional_json(files, "special_tokens_map.json", &load->legacy_names, err));
     const status st = read_pipeline(load, err);
     if (st == ERR_UNSUPPORTED)
         return error_context(err, st,
                              "%s/tokenizer.json cannot be used (choose a model with a byte-level "
                              "BPE tokenizer, or train on rows of input_ids)",
-                             folder);
+                             files.place);
     if (st != OK)
-        return error_context(err, st, "%s/tokenizer.json", folder);
+        return error_context(err, st, "%s/tokenizer.json", files.place);
     for (special_role role = 0; role < SPECIAL_ROLE_COUNT; role++)
         TRY(assign_role(load, role, overrides ? overrides->text[role] : nullptr, err));
     return OK;
 }
 
-status tokenizer_open(const char *folder, const special_tokens *overrides, tokenizer **out,
+status tokenizer_open(model_files files, const special_tokens *overrides, tokenizer **out,
                       error *err)
 {
     *out = nullptr;
     loader load = {.self = calloc(1, sizeof(tokenizer))};
     if (!load.self)
         return error_memory(err, "reading the tokenizer");
-    const status st = load_folder(&load, folder, overrides, err);
+    const status st = load_files(&load, files, overrides, err);
     json_decref(load.file);
     json_decref(load.config);
     json_decref(load.legacy_names);

@@ -5,6 +5,7 @@
 #define VULKORA_TEXT_TOKENIZER_H
 
 #include "base/error.h"
+#include "text/model_files.h"
 #include "text/special_tokens.h"
 
 #include <stddef.h>
@@ -17,10 +18,10 @@ constexpr size_t TOKENIZER_MAX_TEXT_BYTES = (size_t)1 << 30;
 
 typedef struct tokenizer tokenizer;
 
-/* Reads `folder`/tokenizer.json, and the special tokens' names from tokenizer_config.json and
+/* Reads tokenizer.json, and the special tokens' names from tokenizer_config.json and
  * special_tokens_map.json where they exist. `overrides` may be nullptr; each name that it sets
  * replaces the model's, and must be a token that the model already has. */
-status tokenizer_open(const char *folder, const special_tokens *overrides, tokenizer **out,
+status tokenizer_open(model_files files, const special_tokens *overrides, tokenizer **out,
                       error *err);
 void tokenizer_close(tokenizer *self);
 

@@ -43,8 +43,8 @@ static view narrow(program *code, const problem *task, int rows)
 static op linear(program *code, const problem *task)
 {
     const precision_policy types = code->policy;
-    linear_op o = {.weight = program_weight(
-                       code, (weight_shape){task->format, task->scale_format, WIDTH, DEPTH})};
+    linear_op o = {.weight = program_weight(code, (weight_shape){task->format, task->scale_format,
+                                                                 WIDTH, .cols = DEPTH})};
     o.lora = adapters(code, task, ROWS, DEPTH, WIDTH);
     o.x = matrix(code, types.operand, ROWS, DEPTH);
     o.t = narrow(code, task, ROWS);
@@ -59,8 +59,8 @@ static op linear_backward(program *code, const problem *task)
 {
     const element_type type = code->policy.operand;
     linear_backward_op o = {
-        .weight =
-            program_weight(code, (weight_shape){task->format, task->scale_format, DEPTH, WIDTH})};
+        .weight = program_weight(
+            code, (weight_shape){task->format, task->scale_format, DEPTH, .cols = WIDTH})};
     o.lora = adapters(code, task, ROWS, WIDTH, DEPTH);
     o.dy = matrix(code, type, ROWS, DEPTH);
     o.dt = narrow(code, task, ROWS);
