@@ -14,8 +14,8 @@ static status fetch(const char *name, error *err)
     safetensors *weights;
     TRY(hub_model_open(name, nullptr, &model, err));
     TRY(hub_model_fetch_weights(&model, err));
-    TRY(safetensors_open(model.folder.text, &weights, err));
-    printf("%s\n%zu\n", model.folder.text, safetensors_count(weights));
+    TRY(safetensors_open(model.path.text, &weights, err));
+    printf("%s\n%zu\n", model.path.text, safetensors_count(weights));
     safetensors_close(weights);
     return OK;
 }

@@ -40,7 +40,7 @@ static file_path joined(const char *folder, const char *name)
 
 static bool model_has(const char *name)
 {
-    return path_is_file(joined(model.folder.text, name).text);
+    return path_is_file(joined(model.path.text, name).text);
 }
 
 static void assert_holds(const char *path, const void *bytes, size_t size)
@@ -61,7 +61,7 @@ static status fetch_model(const char *id)
 static void assert_model_comes_whole(void)
 {
     assert_ok(fetch_model(MODEL));
-    assert_holds(joined(model.folder.text, "model.safetensors").text, weights, sizeof weights);
+    assert_holds(joined(model.path.text, "model.safetensors").text, weights, sizeof weights);
 }
 
 static void a_model_comes_in_two_stages_into_the_standard_layout(void **)
@@ -73,10 +73,10 @@ static void a_model_comes_in_two_stages_into_the_standard_layout(void **)
     assert_false(model_has("pytorch_model.bin"));
 
     const file_path repo = joined(getenv("HF_HOME"), "hub/models--owner--model");
-    assert_string_equal(model.folder.text, joined(repo.text, "snapshots/" MOCK_COMMIT).text);
+    assert_string_equal(model.path.text, joined(repo.text, "snapshots/" MOCK_COMMIT).text);
     assert_holds(joined(repo.text, "refs/main").text, MOCK_COMMIT, strlen(MOCK_COMMIT));
     char target[128] = "";
-    assert_true(readlink(joined(model.folder.text, "config.json").text, target, 127) > 0);
+    assert_true(readlink(joined(model.path.text, "config.json").text, target, 127) > 0);
     /* As `git hash-object` gives it. */
     assert_string_equal(target, "../../blobs/0967ef424bce6791893e9a57bb952f80fd536e93");
 }
@@ -252,7 +252,7 @@ static void wrong_names_are_explained(void **)
 
     mock_hub.requests = 0;
     assert_ok(fetch_model(scratch_path("here")));
-    assert_string_equal(model.folder.text, scratch_path("here"));
+    assert_string_equal(model.path.text, scratch_path("here"));
     assert_int_equal(mock_hub.requests, 0);
 
     assert_true(hub_is_repo_id("gpt2") && hub_is_repo_id("Qwen/Qwen2.5-0.5B"));

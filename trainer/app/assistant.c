@@ -64,12 +64,11 @@ static status open_text(assistant *self, error *err)
     const run_record *record = &self->record;
     const special_tokens overrides = {
         .text = {[SPECIAL_BOS] = record->bos_token, [SPECIAL_EOS] = record->eos_token}};
-    TRY(tokenizer_open(files_in_folder(self->source.folder.text), &overrides, &self->tokens, err));
+    TRY(tokenizer_open(files_in_folder(self->source.path.text), &overrides, &self->tokens, err));
     TRY(token_encoder_create(self->tokens, &self->encoder, err));
     TRY(chat_renderer_create(&self->renderer, err));
     const data_settings settings = {.chat_template_jinja = record->chat_template};
-    const dataset_request request = {.settings = &settings,
-                                     .model.place = self->source.folder.text};
+    const dataset_request request = {.settings = &settings, .model.place = self->source.path.text};
     TRY(chat_format_open(&request, self->tokens, &self->chat, err));
 
     self->stops = self->shape.stops;
@@ -84,11 +83,11 @@ static status open_parts(assistant *self, const assistant_options *options, erro
 {
     const char *adapter;
     TRY(find_model(self, options, &adapter, err));
-    TRY(architecture_read(self->source.folder.text, &self->shape, err));
+    TRY(architecture_read(self->source.path.text, &self->shape, err));
     TRY(open_text(self, err));
     TRY(hub_model_fetch_weights(&self->source, err));
     const bool trained_unquantized = self->record.source && !self->record.quantized;
-    const store_options store = {self->source.folder.text,
+    const store_options store = {self->source.path.text,
                                  !options->keep_weights && !trained_unquantized, options->threads};
     TRY(weight_store_open(&self->shape, &store, &self->weights, err));
     run_record_warn_if_other_base(&self->record, store_fingerprint(self->weights), adapter);
@@ -138,7 +137,7 @@ status assistant_require_template(const assistant *self, error *err)
         return OK;
     return error_set(err, ERR_INPUT,
                      "%s has no chat template; use its instruct version, or `generate --raw`",
-                     *self->source.id ? self->source.id : self->source.folder.text);
+                     *self->source.id ? self->source.id : self->source.path.text);
 }
 
 json_t *assistant_messages(assistant *self)

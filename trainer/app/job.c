@@ -44,7 +44,7 @@ void job_close(job *self)
 status job_describe_adapter(job *self, error *err)
 {
     TRY(starting_adapter(&self->config, &self->shape, &self->adapter, err));
-    self->adapter.base_model = *self->source.id ? self->source.id : self->source.folder.text;
+    self->adapter.base_model = *self->source.id ? self->source.id : self->source.path.text;
     self->adapter.revision = self->config.revision_of_model;
     return OK;
 }
@@ -62,13 +62,13 @@ status job_read_model(job *self, error *err)
         TRY(path_absolute(name, &absolute, err));
     TRY(hub_model_open(path_is_folder(name) ? absolute.text : name, self->config.revision_of_model,
                        &self->source, err));
-    TRY(architecture_read(self->source.folder.text, &self->shape, err));
+    TRY(architecture_read(self->source.path.text, &self->shape, err));
     return job_describe_adapter(self, err);
 }
 
 static status require_folder(const job *self, error *err)
 {
-    if (*self->source.folder.text)
+    if (*self->source.path.text)
         return OK;
     return error_set(err, ERR_INPUT, "base_model: %s is a file; name the model's folder",
                      self->config.base_model);
@@ -78,7 +78,7 @@ status job_prepare_data(job *self, bool skip_bad_rows, error *err)
 {
     TRY(require_folder(self, err));
     const dataset_request request = {.settings = &self->config.data,
-                                     .model.place = self->source.folder.text,
+                                     .model.place = self->source.path.text,
                                      .vocabulary_size = self->shape.vocabulary,
                                      .context_limit = self->shape.context_limit,
                                      .seed = self->config.seed,
@@ -122,7 +122,7 @@ status job_open_weights(job *self, weights_choice choice, error *err)
         TRY(hub_model_fetch_weights(&self->source, err));
     }
     const store_options options = {.folder =
-                                       choice == WEIGHTS_REAL ? self->source.folder.text : nullptr,
+                                       choice == WEIGHTS_REAL ? self->source.path.text : nullptr,
                                    .quantize = self->config.adapter == CONFIG_QLORA,
                                    .threads = self->choice.threads};
     TRY(weight_store_open(&self->shape, &options, &self->weights, err));

@@ -17,8 +17,9 @@ bool hub_is_repo_id(const char *text);
 /* A model is fetched in two stages, so that it can be refused or checked before its weights come.
  */
 typedef struct {
-    file_path folder; /* where its files are */
-    char id[200];     /* empty for a model that was given as a folder */
+    file_path path; /* the folder of its files, or the GGUF file's first part */
+    bool is_gguf;
+    char id[400]; /* with its tag, if it has one; empty for a model that was given as a path */
     char commit[41];
 } hub_model;
 

@@ -24,14 +24,14 @@ static status fetch_small_files(hub_repo *repo, const char *revision, hub_model 
 
     snprintf(out->id, sizeof out->id, "%s", repo->id);
     memcpy(out->commit, repo->commit, sizeof out->commit);
-    return path_format(&out->folder, err, "%s/snapshots/%s", repo->folder, repo->commit);
+    return path_format(&out->path, err, "%s/snapshots/%s", repo->folder, repo->commit);
 }
 
 status hub_model_open(const char *name, const char *revision, hub_model *out, error *err)
 {
     *out = (hub_model){};
     if (path_is_folder(name))
-        return path_format(&out->folder, err, "%s", name);
+        return path_format(&out->path, err, "%s", name);
     if (path_is_file(name))
         return error_set(err, ERR_INPUT, "%s is a file; name the model's folder", name);
     if (!hub_is_repo_id(name))
