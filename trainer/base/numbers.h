@@ -12,6 +12,15 @@
 #define DIVIDE_UP(n, unit) (((n) + (unit) - 1) / (unit))
 #define ROUND_UP(n, unit) (DIVIDE_UP(n, unit) * (unit))
 
+#define INLINE [[gnu::always_inline]] static inline
+
+/* Compiles a function, with what it inlines, for AVX2 as well; the loader picks the copy. */
+#if defined(__x86_64__) && !defined(VULKORA_NO_CLONES)
+#define CLONED_FOR_AVX2 [[gnu::target_clones("avx2", "default")]]
+#else
+#define CLONED_FOR_AVX2
+#endif
+
 constexpr size_t MIB = (size_t)1 << 20;
 constexpr size_t GIB = (size_t)1 << 30;
 

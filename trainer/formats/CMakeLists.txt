@@ -9,3 +9,7 @@ vulkora_library(formats
             peft.c peft_config.c safetensors.c safetensors_file.c safetensors_write.c shards.c
             stored_types.c weights.c
     LINKS vulkora_ops PkgConfig::CRYPTO PkgConfig::CURL PkgConfig::PCRE2)
+
+# Without fused multiply-adds, every CPU writes the same bytes. Without traps, selections vectorize.
+set_source_files_properties(blocks.c quantize.c weights.c PROPERTIES
+    COMPILE_OPTIONS "-ffp-contract=off;-fno-trapping-math;-fopenmp-simd")
