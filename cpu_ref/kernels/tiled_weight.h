@@ -24,6 +24,8 @@ typedef struct {
 static inline tiled_weight tiled_weight_layout(weight_shape shape, bool serving)
 {
     const size_t count = (size_t)TILE * TILE;
+    if (shape.format == WEIGHT_BLOCKS)
+        shape.format = WEIGHT_F32;
     const bool to_bytes = serving && shape.format != WEIGHT_NF4;
     if (to_bytes)
         shape.scale_format = WEIGHT_BF16;

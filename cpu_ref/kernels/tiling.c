@@ -1,4 +1,5 @@
 /* Puts a frozen matrix into tiles, once; tiled_weight.h has the layouts. */
+#include "formats/blocks.h"
 #include "kernels/bytes.h"
 #include "kernels/ops.h"
 
@@ -27,6 +28,18 @@ static void place_codes(const weight_matrix *source, int row, int col, const til
 static void copy_values(const weight_matrix *source, int row, int col, void *to)
 {
     const weight_shape shape = source->shape;
+    if (shape.format == WEIGHT_BLOCKS) {
+        const weight_matrix run = weight_run_at(source, &row);
+        const weight_format format = run.shape.format;
+        const int block = MAX((int)weight_block_values(format), TILE), first = col / block * block;
+        float values[BLOCK_VALUES_LIMIT];
+        floats_decode(format,
+                      (const char *)run.data +
+                          weight_values_bytes(format, (size_t)row * shape.cols + first),
+                      MIN(block, shape.cols - first), values);
+        memcpy(to, values + col - first, MIN(TILE, shape.cols - col) * sizeof(float));
+        return;
+    }
     const size_t size = weight_values_bytes(shape.format, 1);
     memcpy(to, (const char *)source->data + ((size_t)row * shape.cols + col) * size,
            MIN(TILE, shape.cols - col) * size);
@@ -41,7 +54,7 @@ static void place_bytes(const weight_matrix *source, int row, int col, const til
     copy_values(source, row, col, &stored);
     float values[TILE];
     for (int k = 0; k < TILE; k += LANES)
-        store(values + k, load_as(source->shape.format, &stored, k));
+        store(values + k, load_as(out->shape.format, &stored, k));
 
     const uint16_t scale = f32_to_bf16(peak_of(values) / 126.5f); /* which rounds by up to 1/256 */
     uint32_t bytes[TILE / 4];

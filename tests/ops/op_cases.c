@@ -68,10 +68,9 @@ static view narrow_input(case_builder *b, const lora_group *lora, int rows, doub
                : case_random(b, b->types.low_rank, rows, lora->count * lora->rank, deviation);
 }
 
-static void add_linear(case_builder *b, const linear_case *c, magnitudes size)
+static void add_products(case_builder *b, const linear_case *c, int weight, magnitudes size)
 {
     const precision_policy types = b->types;
-    const int weight = case_weight(b, c->format, c->out, c->in);
     const lora_group lora = random_lora(b, c);
     const bool precise = c->features & (RESIDUAL | PRECISE), gated = c->features & GATED;
 
@@ -100,6 +99,36 @@ static void add_linear(case_builder *b, const linear_case *c, magnitudes size)
     program_add(&b->code, (op){.kind = OP_LINEAR_BACKWARD, .linear_backward = backward});
 }
 
+static void add_linear(case_builder *b, const linear_case *c, magnitudes size)
+{
+    add_products(b, c, case_weight(b, c->format, c->out, c->in), size);
+}
+
+/* Every block format, in runs that end within a tile and at its edge. Serving has other kernels
+ * for a lone row. */
+static void block_cases(case_builder *b)
+{
+    static const struct {
+        linear_case sizes;
+        weight_run runs[WEIGHT_RUN_LIMIT];
+    } cases[] = {
+        {{WEIGHT_BLOCKS, 37, 768, 208, 3, 8, BIAS | SKIP_MIDDLE},
+         {{WEIGHT_Q4_K, 72}, {WEIGHT_Q5_K, 56}, {WEIGHT_Q6_K, 80}}},
+        {{WEIGHT_BLOCKS, 129, 96, 384, 2, 16, GATED},
+         {{WEIGHT_Q4_0, 192}, {WEIGHT_Q4_1, 104}, {WEIGHT_Q5_0, 88}}},
+        {{WEIGHT_BLOCKS, 64, 544, 136, 1, 16, RESIDUAL},
+         {{WEIGHT_Q5_1, 24}, {WEIGHT_IQ4_NL, 32}, {WEIGHT_Q8_0, 80}}},
+        {{WEIGHT_BLOCKS, 5, 512, 328, 0, 0, PRECISE}, {{WEIGHT_IQ4_XS, 328}}},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        linear_case c = cases[i].sizes;
+        const int weight = case_blocks(b, cases[i].runs, c.in);
+        add_products(b, &c, weight, ordinary);
+        for (c.rows = 1; b->serving && c.rows <= 2; c.rows++)
+            add_products(b, &c, weight, ordinary);
+    }
+}
+
 static void linear_cases(case_builder *b)
 {
     static const linear_case cases[] = {
@@ -123,6 +152,7 @@ static void linear_cases(case_builder *b)
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++)
         add_linear(b, &cases[i], ordinary);
+    block_cases(b);
     for (int rows = 2; full_sweeps() && rows <= 34; rows++)
         add_linear(b, &(linear_case){WEIGHT_NF4, rows, 64, 16 * rows, 2, 8, GATED}, ordinary);
 }

@@ -55,6 +55,56 @@ int case_weight(case_builder *b, weight_format format, int rows, int cols)
                                                    rows, .cols = cols});
 }
 
+int case_blocks(case_builder *b, const weight_run runs[WEIGHT_RUN_LIMIT], int cols)
+{
+    weight_shape shape = {WEIGHT_BLOCKS, .cols = cols};
+    for (int i = 0; i < WEIGHT_RUN_LIMIT; i++) {
+        shape.runs[i] = runs[i];
+        shape.rows += runs[i].rows;
+    }
+    return program_weight(&b->code, shape);
+}
+
+/* Random bytes reach every code, which a quantizer would not. Only the f16 scales are chosen. */
+static void fill_block(weight_format format, random_stream *random, double deviation,
+                       uint8_t *block)
+{
+    static const struct {
+        double spread; /* of the values, for a scale of 1 */
+        double least;  /* that centres them, where the format has one */
+        int scale_at;
+    } formats[WEIGHT_FORMAT_COUNT] = {
+        [WEIGHT_Q8_0] = {74, 0, 0},     [WEIGHT_Q4_0] = {5, 0, 0},
+        [WEIGHT_Q4_1] = {5, -7.5, 0},   [WEIGHT_Q5_0] = {9, 0, 0},
+        [WEIGHT_Q5_1] = {9, -15.5, 0},  [WEIGHT_Q4_K] = {260, 7.5, 0},
+        [WEIGHT_Q5_K] = {530, 15.5, 0}, [WEIGHT_Q6_K] = {1370, 0, 208},
+        [WEIGHT_IQ4_NL] = {68, 0, 0},   [WEIGHT_IQ4_XS] = {1260, 0, 0},
+    };
+    for (size_t i = 0; i < weight_values_bytes(format, weight_block_values(format)); i++)
+        block[i] = (uint8_t)random_bits(random);
+    const double scale = deviation / formats[format].spread * random_normal(random);
+    const float scales[] = {(float)scale, (float)(scale * formats[format].least)};
+    floats_encode(WEIGHT_F16, scales, formats[format].least != 0 ? 2 : 1,
+                  block + formats[format].scale_at);
+}
+
+static void load_random_blocks(backend *device, int index, weight_shape shape)
+{
+    arena pool = {};
+    random_stream random = {.seed = index};
+    uint8_t *data = arena_alloc(&pool, weight_data_bytes(shape), 1), *block = data;
+    for (const weight_run *run = shape.runs; run < shape.runs + WEIGHT_RUN_LIMIT; run++) {
+        const size_t values = weight_block_values(run->format);
+        for (size_t done = 0; done < (size_t)run->rows * shape.cols; done += values) {
+            fill_block(run->format, &random, 1 / sqrt(shape.cols), block);
+            block += weight_values_bytes(run->format, values);
+        }
+    }
+    assert_ok(device->calls->load_weight(device, index, &(weight_matrix){shape, data, nullptr},
+                                         &test_error));
+    arena_free(&pool);
+}
+
 static void load_random_weight(backend *device, int index, weight_shape shape, float mean)
 {
     arena pool = {};
@@ -112,8 +162,12 @@ static void build_and_run(backend *device, case_builder *b, void (*build)(case_b
     const view totals = case_output(b, b->types.precise, 1, 1);
     assert_ok(program_validate(&b->code, &test_error));
     assert_ok(device->calls->prepare(device, &b->code, &test_error));
-    for (int i = 0; i < b->code.weight_count; i++)
-        load_random_weight(device, i, b->code.weights[i], b->weight_mean);
+    for (int i = 0; i < b->code.weight_count; i++) {
+        if (b->code.weights[i].format == WEIGHT_BLOCKS)
+            load_random_blocks(device, i, b->code.weights[i]);
+        else
+            load_random_weight(device, i, b->code.weights[i], b->weight_mean);
+    }
 
     bool repeat = true;
     for (int attempt = 0; repeat; attempt++) {

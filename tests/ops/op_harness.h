@@ -24,6 +24,7 @@ view case_random(case_builder *b, element_type type, int rows, int cols, double 
 
 /* A random weight, whose outputs are about as large as its inputs. */
 int case_weight(case_builder *b, weight_format format, int rows, int cols);
+int case_blocks(case_builder *b, const weight_run runs[WEIGHT_RUN_LIMIT], int cols);
 
 void check_program(const backend_under_test *tested, void (*build)(case_builder *b));
 

@@ -1,7 +1,9 @@
 /* The op list itself: placement, resizing, validation, and the cases that back ends are held to. */
 #include "base/numbers.h"
 #include "base/random.h"
+#include "formats/weights.h"
 #include "ops/compare.h"
+#include "ops/cost.h"
 #include "ops/op_cases.h"
 #include "ops/placement.h"
 #include "reference/reference_backend.h"
@@ -83,6 +85,23 @@ static void a_wrong_shape_is_refused(void **)
     program_free(&code);
 }
 
+static void a_product_costs_its_weights_bytes(void **)
+{
+    for (weight_format format = 0; format < WEIGHT_FORMAT_COUNT; format++) {
+        weight_shape shape = {format, WEIGHT_BF16, 24, .cols = 256};
+        if (format >= WEIGHT_BLOCKS)
+            shape = (weight_shape){WEIGHT_BLOCKS, .rows = 24, .cols = 256,
+                                   .runs = {{WEIGHT_Q6_K, 8}, {MAX(format, WEIGHT_Q8_0), 16}}};
+        program code = {.policy = f32_policy};
+        const view x = program_tensor(&code, "x", TENSOR_TEMPORARY, TYPE_F32, fixed_rows(1), 256);
+        const view y = program_tensor(&code, "y", TENSOR_TEMPORARY, TYPE_F32, fixed_rows(1), 24);
+        const op product = {OP_LINEAR, .linear = {program_weight(&code, shape), .x = x, .y = y}};
+        const size_t weights = weight_data_bytes(shape) + weight_scale_bytes(shape);
+        assert_near(op_cost_of(&code, &product, 1).bytes, (double)weights + 4 * (256 + 24), 0);
+        program_free(&code);
+    }
+}
+
 static void comparisons_fail_on_nan(void **)
 {
     const float want[] = {3, 4}, zero[] = {0, 0};
@@ -111,6 +130,7 @@ int main(void)
         cmocka_unit_test(live_tensors_never_overlap),
         cmocka_unit_test(chunks_shrink_with_the_pass),
         cmocka_unit_test(a_wrong_shape_is_refused),
+        cmocka_unit_test(a_product_costs_its_weights_bytes),
         cmocka_unit_test(comparisons_fail_on_nan),
         cmocka_unit_test(every_case_is_valid_and_finite),
     };

@@ -14,13 +14,21 @@ static double elements(view v)
     return (double)v.rows * v.cols;
 }
 
+static double bytes_of(weight_format format, double count)
+{
+    const block_size block = weight_block_size(format);
+    return count * block.bytes / block.values;
+}
+
 static double weight_bytes(const weight_shape *weight)
 {
-    const double scale = weight->scale_format == WEIGHT_F32 ? 4 : 2;
-    const double each = weight->format == WEIGHT_NF4   ? 0.5 + scale / 64
-                        : weight->format == WEIGHT_F32 ? 4
-                                                       : 2;
-    return each * weight->rows * weight->cols;
+    const double count = (double)weight->rows * weight->cols;
+    double bytes = bytes_of(weight->format, count);
+    if (weight->format == WEIGHT_NF4)
+        bytes += bytes_of(weight->scale_format, count / weight_block_size(WEIGHT_NF4).values);
+    for (int i = 0; weight->format == WEIGHT_BLOCKS && i < WEIGHT_RUN_LIMIT; i++)
+        bytes += bytes_of(weight->runs[i].format, (double)weight->runs[i].rows * weight->cols);
+    return bytes;
 }
 
 /* Of one product of attention, such as q k^T, for each row. */

@@ -38,6 +38,24 @@ static inline bool weight_is_block(weight_format format)
     return format > WEIGHT_BLOCKS;
 }
 
+typedef struct {
+    int values, bytes;
+} block_size;
+
+/* A row of the format is whole blocks of this size. NF4's scales are apart, and WEIGHT_BLOCKS has
+ * its bytes in its runs. */
+static inline block_size weight_block_size(weight_format format)
+{
+    static const block_size sizes[WEIGHT_FORMAT_COUNT] = {
+        [WEIGHT_F32] = {1, 4},      [WEIGHT_F16] = {1, 2},      [WEIGHT_BF16] = {1, 2},
+        [WEIGHT_NF4] = {64, 32},    [WEIGHT_BLOCKS] = {32, 0},  [WEIGHT_Q8_0] = {32, 34},
+        [WEIGHT_Q4_0] = {32, 18},   [WEIGHT_Q4_1] = {32, 20},   [WEIGHT_Q5_0] = {32, 22},
+        [WEIGHT_Q5_1] = {32, 24},   [WEIGHT_Q4_K] = {256, 144}, [WEIGHT_Q5_K] = {256, 176},
+        [WEIGHT_Q6_K] = {256, 210}, [WEIGHT_IQ4_NL] = {32, 18}, [WEIGHT_IQ4_XS] = {256, 136},
+    };
+    return sizes[format];
+}
+
 constexpr int WEIGHT_RUN_LIMIT = 3;
 
 typedef struct {
