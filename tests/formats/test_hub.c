@@ -261,6 +261,113 @@ static void wrong_names_are_explained(void **)
         assert_false(hub_is_repo_id(others[i]));
 }
 
+#define GGUFS "owner/model-GGUF"
+
+static void add_ggufs(void)
+{
+    static const char *const names[] = {"m-Q4_K_M.gguf",
+                                        "m-Q4_K.gguf",
+                                        "m-BF16.gguf",
+                                        "m.f16.GGUF",
+                                        "mmproj-m-F16.gguf",
+                                        "m-imatrix.gguf",
+                                        "m-UD-Q4_K_XL.gguf",
+                                        "m-Q4_K_XL.gguf",
+                                        "m-UD-IQ4_XS.gguf",
+                                        "m_q5_0-imatrix.gguf",
+                                        "m-1B-Q4_0.gguf",
+                                        "m-3B-Q4_0.gguf",
+                                        "old/m-Q4_K.gguf.part1",
+                                        "unnamed.gguf",
+                                        "Q8_0/m-Q8_0-00001-of-00002.gguf",
+                                        "Q8_0/m-Q8_0-00002-of-00002.gguf",
+                                        "m-Q6_K-00001-of-00002.gguf"};
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        mock_hub_add(GGUFS, names[i], weights + i, 10, true);
+}
+
+static void assert_picks(const char *name, const char *file)
+{
+    assert_ok(fetch_model(name));
+    assert_true(model.is_gguf && path_is_file(model.path.text));
+    assert_string_equal(strstr(model.path.text, MOCK_COMMIT) + sizeof MOCK_COMMIT, file);
+}
+
+static void a_tag_picks_one_gguf(void **)
+{
+    add_ggufs();
+    assert_picks("hf.co/" GGUFS ":q4_k_m", "m-Q4_K_M.gguf");
+    assert_string_equal(model.id, GGUFS ":q4_k_m");
+    assert_string_equal(model.commit, MOCK_COMMIT);
+    assert_int_equal(mock_hub.large_bytes_sent, 10);
+    assert_picks(GGUFS ":Q8_0", "Q8_0/m-Q8_0-00001-of-00002.gguf");
+    assert_int_equal(mock_hub.large_bytes_sent, 30);
+
+    assert_picks("huggingface.co/" GGUFS ":Q4_K", "m-Q4_K.gguf");
+    assert_picks(GGUFS ":F16", "m.f16.GGUF");
+    assert_picks(GGUFS ":Q4_K_XL", "m-Q4_K_XL.gguf");
+    assert_picks(GGUFS ":UD-Q4_K_XL", "m-UD-Q4_K_XL.gguf");
+    assert_picks(GGUFS ":IQ4_XS", "m-UD-IQ4_XS.gguf");
+    assert_picks(GGUFS ":Q5_0", "m_q5_0-imatrix.gguf");
+    assert_picks(GGUFS ":3B-Q4_0", "m-3B-Q4_0.gguf");
+    assert_picks(GGUFS ":unnamed.gguf", "unnamed.gguf");
+    assert_picks(GGUFS ":m-Q8_0-00001-of-00002.gguf", "Q8_0/m-Q8_0-00001-of-00002.gguf");
+}
+
+static void a_wrong_tag_or_none_is_explained(void **)
+{
+    add_ggufs();
+    assert_refused(fetch_model(GGUFS ":Q5_K_M"),
+                   "no GGUF named Q5_K_M; its types are Q8_0, Q4_0, BF16, Q4_K, Q4_K_M, Q4_K_XL, "
+                   "Q6_K, UD-IQ4_XS, UD-Q4_K_XL, f16, q5_0, unnamed.gguf");
+    assert_refused(fetch_model(GGUFS ":Q4_0"), "m-1B-Q4_0.gguf, m-3B-Q4_0.gguf; its types are");
+    assert_refused(fetch_model(GGUFS ":"), "owner/name:TYPE");
+    assert_refused(fetch_model(MODEL ":Q4_0"), "has no GGUF model; leave out :Q4_0");
+    assert_refused(fetch_model(GGUFS), "name one as " GGUFS ":TYPE; its types are Q8_0");
+    assert_int_equal(mock_hub.large_bytes_sent, 0);
+    assert_refused(fetch_model(GGUFS ":Q6_K"), "has no file m-Q6_K-00002-of-00002.gguf");
+
+    mock_hub.commit = NEWER_COMMIT;
+    add_text(GGUFS, "config.json", "{}");
+    assert_refused(fetch_model(GGUFS), ":TYPE");
+    mock_hub.commit = "1111111111111111111111111111111111111111";
+    add_text(GGUFS, "tokenizer.json", "{}");
+    assert_refused(fetch_model(GGUFS), ":TYPE");
+}
+
+static void a_cached_gguf_serves_offline(void **)
+{
+    add_ggufs();
+    assert_ok(fetch_model(GGUFS ":Q8_0"));
+    mock_hub.hang_up = true;
+    assert_picks(GGUFS ":q8_0", "Q8_0/m-Q8_0-00001-of-00002.gguf");
+    setenv("HF_HUB_OFFLINE", "1", 1);
+    assert_refused(fetch_model(GGUFS ":BF16"), "m-BF16.gguf of " GGUFS " is not in the cache");
+
+    /* Other programs save no list of the files. */
+    assert_ok(path_remove(joined(getenv("HF_HOME"), "hub/models--owner--model-GGUF/trees").text,
+                          &test_error));
+    assert_picks(GGUFS ":Q8_0", "Q8_0/m-Q8_0-00001-of-00002.gguf");
+    assert_refused(fetch_model(GGUFS ":BF16"), "that the cache knows of; its types are Q8_0");
+}
+
+static void a_local_gguf_is_known_by_its_suffix_or_its_start(void **)
+{
+    const char *const files[][2] = {{"model.GGuf", ""}, {"sha256-0123", "GGUF and more"}};
+    for (size_t i = 0; i < COUNT_OF(files); i++) {
+        assert_ok(fetch_model(scratch_file(files[i][0], files[i][1])));
+        assert_true(model.is_gguf);
+        assert_string_equal(model.path.text, scratch_path(files[i][0]));
+        assert_string_equal(model.id, "");
+    }
+    assert_refused(fetch_model(scratch_file("short", "GGU")), "cannot be read as a GGUF");
+    assert_refused(fetch_model("./absent.gguf"), "is no file");
+    assert_int_equal(mock_hub.requests, 0);
+    assert_refused(fetch_model("models/absent.gguf"), "is not a local file");
+    assert_ok(fetch_model("hf.co/" MODEL));
+    assert_false(model.is_gguf);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -275,6 +382,10 @@ int main(void)
         cmocka_unit_test_setup(a_dataset_is_listed_and_fetched, set_up),
         cmocka_unit_test_setup(names_from_the_server_stay_in_the_cache, set_up),
         cmocka_unit_test_setup(wrong_names_are_explained, set_up),
+        cmocka_unit_test_setup(a_tag_picks_one_gguf, set_up),
+        cmocka_unit_test_setup(a_wrong_tag_or_none_is_explained, set_up),
+        cmocka_unit_test_setup(a_cached_gguf_serves_offline, set_up),
+        cmocka_unit_test_setup(a_local_gguf_is_known_by_its_suffix_or_its_start, set_up),
     };
     return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -23,12 +23,13 @@ typedef struct {
     char commit[41];
 } hub_model;
 
-/* `name` is a folder, which is used as it is, or else a repository's id. Fetches the configs, the
- * tokenizer and the chat template. `revision` is a branch, a tag, a commit or nullptr for "main".
- */
+/* `name` is a folder or a GGUF file, which is used as it is, or else a repository's id, which
+ * "hf.co/" may precede. Fetches the configs, the tokenizer and the chat template; or, for
+ * "owner/name:Q4_K_M", that GGUF whole. `revision` is a branch, a tag, a commit or nullptr for
+ * "main". */
 status hub_model_open(const char *name, const char *revision, hub_model *out, error *err);
 
-/* Fetches the safetensors weights of the same commit into the same folder. */
+/* Fetches the safetensors weights of the same commit into the same folder. A GGUF has its own. */
 status hub_model_fetch_weights(const hub_model *model, error *err);
 
 typedef enum {

@@ -107,3 +107,36 @@ status hub_repo_list(hub_repo *repo, const char *const **names, size_t *count, e
     json_decref(tree);
     return st == OK ? OK : error_context(err, st, "cannot list the files of %s", repo->id);
 }
+
+/* Adds the files under `folder`, named without the first `skipped` bytes of their paths. */
+static status add_cached(arena *pool, const char *folder, size_t skipped, json_t *files, error *err)
+{
+    char **names;
+    size_t count;
+    TRY(folder_list(folder, pool, &names, &count, err));
+    for (size_t i = 0; i < count; i++) {
+        const char *path = arena_format(pool, "%s/%s", folder, names[i]);
+        if (path && path_is_folder(path))
+            TRY(add_cached(pool, path, skipped, files, err));
+        else if (!path || json_object_set_new_nocheck(files, path + skipped, json_null()) != 0)
+            return error_memory(err, "listing a repository");
+    }
+    return OK;
+}
+
+status hub_repo_list_usable(hub_repo *repo, const char *const **names, size_t *count, error *err)
+{
+    const status listed = hub_repo_list(repo, names, count, err);
+    file_path snapshot;
+    if (listed == OK || !repo->why_offline)
+        return listed;
+    TRY(path_format(&snapshot, err, "%s/snapshots/%s", repo->folder, repo->commit));
+    if (!path_is_folder(snapshot.text))
+        return listed;
+    json_t *files = json_object();
+    status st = add_cached(&repo->pool, snapshot.text, strlen(snapshot.text) + 1, files, err);
+    if (st == OK)
+        st = sort_names(files, &repo->pool, names, count, err);
+    json_decref(files);
+    return st;
+}

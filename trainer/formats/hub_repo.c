@@ -140,7 +140,8 @@ static bool set_commit(hub_repo *repo, const char *commit)
     return true;
 }
 
-/* Every model has a config.json, whose headers name the commit: mirrors need serve only files. */
+/* The answer about config.json names the commit, even if it is absent: mirrors need serve only
+ * files. */
 static status ask_commit(hub_repo *repo, const char *revision, bool single_try, error *err)
 {
     file_path url;

@@ -38,6 +38,10 @@ status hub_repo_path(const hub_repo *repo, const char *name, file_path *out, err
 /* As hub_repo_fetch, but a file that is not to be had is no error. */
 status hub_repo_try_fetch(hub_repo *repo, const char *name, bool *found, error *err);
 
+/* As hub_repo_list. Offline with no saved list, as when another program filled the cache, it gives
+ * the files that the snapshot has. */
+status hub_repo_list_usable(hub_repo *repo, const char *const **names, size_t *count, error *err);
+
 status hub_repo_url(const hub_repo *repo, const char *revision, const char *name, file_path *url,
                     error *err);
 
