@@ -1,6 +1,7 @@
 vulkora_test(test_tokenizer LINKS vulkora_text)
 vulkora_test(test_templates LINKS vulkora_text)
 vulkora_test(test_template_limits LINKS vulkora_text)
+vulkora_test(test_modelfile LINKS vulkora_text)
 
 # For tests/interop and tests/bench.
 add_executable(text_driver text_driver.c)

@@ -4,6 +4,7 @@ pkg_check_modules(UTF8PROC REQUIRED IMPORTED_TARGET libutf8proc)
 vulkora_library(text
     SOURCES
         chat_template.c model_files.c special_tokens.c tokenizer.c utf8.c
+        modelfile.c modelfile_probe.c modelfile_shape.c modelfile_template.c
         bpe/added_tokens.c bpe/encoder.c bpe/merges.c bpe/normalizer.c bpe/splitter.c
         bpe/unicode_gaps.c bpe/vocabulary.c bpe/word.c
         jinja/access.c jinja/arithmetic.c jinja/builtins.c jinja/compare.c jinja/evaluate.c
