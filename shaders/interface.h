@@ -19,6 +19,16 @@ typedef uint32_t word;
 #define FORMAT_F16 1
 #define FORMAT_BF16 2
 #define FORMAT_NF4 3
+#define FORMAT_Q8_0 5
+#define FORMAT_Q4_0 6
+#define FORMAT_Q4_1 7
+#define FORMAT_Q5_0 8
+#define FORMAT_Q5_1 9
+#define FORMAT_Q4_K 10
+#define FORMAT_Q5_K 11
+#define FORMAT_Q6_K 12
+#define FORMAT_IQ4_NL 13
+#define FORMAT_IQ4_XS 14
 
 /* Every kernel has the same bindings: its tensors, the table of scales, and the peaks that it
  * records. Only the first SCALED_BINDINGS tensors can have a scale. */
@@ -64,7 +74,9 @@ SHARED_STRUCT(launch_header)
 #define ID_STAGE_QUADS 17
 #define ID_EPILOGUE 18
 #define ID_LONG_SUMS 19
-#define CONSTANT_COUNT 20
+#define ID_BLOCK_VALUES 20
+#define ID_BLOCK_BYTES 21
+#define CONSTANT_COUNT 22
 
 #define MODE_FORWARD 0
 #define MODE_BACKWARD 1      /* for attention: the gradient of the queries */
@@ -178,6 +190,13 @@ SHARED_STRUCT(row_arguments)
 #define ROPE_LANES 16 /* invocations for each head */
 
 #define DECODE_ITEMS 4 /* groups of eight weights for each invocation */
+
+SHARED_STRUCT(decode_arguments)
+{
+    word first_quad, quads; /* of the blocks in their binding, in units of 16 bytes */
+    word octets;            /* the values, in eights */
+    float weight_scale;
+};
 
 #define SUM_X 0
 #define SUM_TOTAL 1

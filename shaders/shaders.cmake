@@ -43,7 +43,8 @@ function(vulkora_embed_shaders folder definitions_out)
     set(definitions)
 
     vulkora_variant(PLAIN --target-env=vulkan1.2
-                    ${tiled} cross_entropy decode gate gather ranges rmsnorm rope sum update)
+                    ${tiled} cross_entropy decode decode_blocks gate gather ranges rmsnorm rope
+                    sum update)
     if(NOT coopmat)
         message(WARNING "Only the plain Vulkan tier is built, so a GPU's matrix units will be idle. "
                         "For all tiers, use the Vulkan SDK or conda-forge's shaderc and "

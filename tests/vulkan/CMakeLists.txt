@@ -29,7 +29,7 @@ foreach(name VULKORA_LAYER_FOLDER VULKORA_SPIRV_VAL VULKORA_SPIRV_OPT VULKORA_RA
     endif()
 endforeach()
 
-foreach(name backend candidates model ops spills spirv tuner)
+foreach(name backend blocks candidates model ops spills spirv tuner)
     vulkora_test(test_vulkan_${name} LINKS vulkan_fixture)
 endforeach()
 vulkora_test(test_vulkan_program LINKS vulkan_fixture test_program)

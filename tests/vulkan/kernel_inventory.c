@@ -55,6 +55,18 @@ static void list_program(engine *lister, const program *code, buffer *keys)
     layout_free(&lister->memory, lister->device);
 }
 
+static void list_decoders(engine *lister, buffer *keys)
+{
+    for (weight_format format = WEIGHT_BLOCKS + 1; format < WEIGHT_FORMAT_COUNT; format++) {
+        program code = {.policy = lister->base.policy};
+        probe_build(&lister->target, &(problem){OP_LINEAR, .format = WEIGHT_BLOCKS}, &code);
+        code.weights[0].runs[0].format = format;
+        code.weights[0].cols = 768; /* whole blocks of any format; nothing runs */
+        list_program(lister, &code, keys);
+        program_free(&code);
+    }
+}
+
 void list_all_pipelines(gpu *device, vulkan_options options, buffer *keys)
 {
     engine *lister;
@@ -66,6 +78,7 @@ void list_all_pipelines(gpu *device, vulkan_options options, buffer *keys)
         list_program(lister, &code, keys);
         program_free(&code);
     }
+    list_decoders(lister, keys);
     model_fixture *f = fixture_open(2);
     graph *g;
     assert_ok(graph_build(&f->problem.spec, &f->problem.plan, &lister->base, &g, &test_error));

@@ -36,10 +36,10 @@ target_include_directories(volk SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DIR}/volk
 target_link_libraries(volk PUBLIC ${CMAKE_DL_LIBS})
 
 vulkora_library(vulkan
-    SOURCES candidates.c choices.c device.c engine.c instance.c launch.c layout.c matrix_units.c
-            peaks.c pipelines.c probe.c probe_programs.c problem.c queue.c record.c
-            record_attention.c record_lora.c record_matmul.c record_rows.c saved_state.c slots.c
-            traits.c transfer.c tuner.c vulkan_backend.c
+    SOURCES block_scales.c candidates.c choices.c decoder_check.c device.c engine.c instance.c
+            launch.c layout.c matrix_units.c peaks.c pipelines.c probe.c probe_programs.c problem.c
+            queue.c record.c record_attention.c record_decode.c record_lora.c record_matmul.c
+            record_rows.c saved_state.c slots.c traits.c transfer.c tuner.c vulkan_backend.c
             ${CMAKE_CURRENT_BINARY_DIR}/spirv/binaries.c
     LINKS vulkora_formats volk OpenMP::OpenMP_C)
 target_compile_definitions(vulkora_vulkan PRIVATE ${definitions})

@@ -230,6 +230,7 @@ static int add_recipe(const gpu_target *target, const problem *task, const recip
 {
     const gpu_traits *traits = target->traits;
     const bool nf4 = problem_is_matmul(task) && task->format == WEIGHT_NF4;
+    const bool blocks = problem_is_matmul(task) && task->format == WEIGHT_BLOCKS;
     const bool pins = r->tier != PLAIN || traits->least_subgroup < traits->most_subgroup;
     for (int size = traits->most_subgroup; size >= traits->least_subgroup; size /= 2) {
         candidate c = candidate_start(target, r->tier, pins ? size : 0);
@@ -239,10 +240,10 @@ static int add_recipe(const gpu_target *target, const problem *task, const recip
         c.threads *= r->team_rows * r->team_cols;
         if (!fit(target, task, &c))
             continue;
-        if ((!nf4 || r->tier != COOPMAT2) && count < CANDIDATE_LIMIT)
+        if (!blocks && (!nf4 || r->tier != COOPMAT2) && count < CANDIDATE_LIMIT)
             out[count++] = c;
         c.decodes = true;
-        if (nf4 && r->tier != PLAIN && count < CANDIDATE_LIMIT)
+        if ((blocks || (nf4 && r->tier != PLAIN)) && count < CANDIDATE_LIMIT)
             out[count++] = c;
     }
     return count;

@@ -13,7 +13,7 @@ typedef struct {
     int threads, team_rows, team_cols;
     product_shape fragment, tile;
     int buffers, slab_frags, stage_quads;
-    bool decodes;   /* NF4 is decoded into scratch memory first, not inside the matmul */
+    bool decodes;   /* the weight is decoded into scratch memory first, not inside the matmul */
     bool long_sums; /* a second set of sums keeps a deep f32 product accurate */
 } candidate;
 

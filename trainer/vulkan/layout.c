@@ -5,6 +5,10 @@
 
 constexpr int OWN_RANGE_LIMIT = 8; /* those that struct layout names */
 constexpr int STAGED_PASSES = 8;   /* two steps of four passes: the one that runs, and the next */
+constexpr size_t SMALL_SCRATCH = 64 * MIB; /* too little to be worth cutting a weight for */
+/* Block weights are decoded again for each window of a backward matmul. By the ratio of a GPU's
+ * arithmetic to its bandwidth, that costs about a quarter of the product at this many rows. */
+constexpr int DECODED_WINDOW_ROWS = 1024;
 
 static size_t block_limit(const gpu_target *target)
 {
@@ -29,20 +33,48 @@ static gpu_range reserve(layout *self, const gpu_target *target, size_t bytes, b
 
 static size_t decoded_bytes(const gpu_target *target, weight_shape shape)
 {
-    const bool decodes = shape.format == WEIGHT_NF4 && target_decodes(target);
-    return decodes ? weight_values_bytes(WEIGHT_F16, (size_t)shape.rows * shape.cols) : 0;
+    const bool decodes =
+        shape.format == WEIGHT_BLOCKS || (shape.format == WEIGHT_NF4 && target_decodes(target));
+    const size_t values = decodes ? (size_t)shape.rows * shape.cols : 0;
+    return weight_values_bytes((weight_format)target->operand, values);
 }
 
-/* Cuts a weight into pieces of about equal size, each of which fits a binding even if decoded. */
-static status divide_weight(layout *self, const gpu_target *target, weight_shape shape,
-                            device_weight *out, error *err)
+/* The most that a piece of a block weight may decode to: the size of the second largest weight.
+ * Layers repeat, so theirs stay whole, and only a head that is larger still is cut. */
+static size_t scratch_limit(const program *code, const gpu_target *target)
 {
-    if (shape.format != WEIGHT_NF4 && target->operand != FORMAT_F32)
+    size_t largest = 0, second = 0;
+    for (int i = 0; i < code->weight_count; i++) {
+        const size_t bytes = decoded_bytes(target, code->weights[i]);
+        second = MAX(second, MIN(bytes, largest));
+        largest = MAX(largest, bytes);
+    }
+    return MIN(MAX(second, SMALL_SCRATCH), target->binding_bytes);
+}
+
+weight_shape piece_shape(weight_shape whole, const weight_piece *piece)
+{
+    weight_shape own = {whole.format, whole.scale_format, piece->rows, .cols = whole.cols};
+    for (int i = 0, first = 0, count = 0; whole.format == WEIGHT_BLOCKS && i < WEIGHT_RUN_LIMIT;
+         first += whole.runs[i++].rows) {
+        const int rows = MIN(first + whole.runs[i].rows, piece->first_row + piece->rows) -
+                         MAX(first, piece->first_row);
+        if (rows > 0)
+            own.runs[count++] = (weight_run){whole.runs[i].format, rows};
+    }
+    return own;
+}
+
+/* Cuts a weight into pieces of about equal size, each within `limit` bytes even if decoded. */
+static status divide_weight(layout *self, const gpu_target *target, weight_shape shape,
+                            size_t limit, device_weight *out, error *err)
+{
+    if (weight_is_float(shape.format) && target->operand != FORMAT_F32)
         shape.format = (weight_format)target->operand;
     const size_t bytes = MAX(weight_data_bytes(shape), decoded_bytes(target, shape));
     int rows = shape.rows;
-    if (bytes > target->binding_bytes) {
-        const int fitting = (int)(target->binding_bytes / (bytes / (size_t)shape.rows));
+    if (bytes > limit) {
+        const int fitting = (int)(limit / (bytes / (size_t)shape.rows));
         const int unit = fitting >= TILE_LIMIT ? TILE_LIMIT : WIDTH_UNIT;
         const int count = DIVIDE_UP(shape.rows, MAX(fitting / unit, 1) * unit);
         rows = ROUND_UP(DIVIDE_UP(shape.rows, count), unit);
@@ -62,8 +94,7 @@ static void reserve_weights(layout *self, const program *code, const gpu_target 
     size_t decoded = 0;
     for (device_weight *w = self->weights; w < self->weights + code->weight_count; w++) {
         for (weight_piece *piece = w->pieces; piece < w->pieces + w->piece_count; piece++) {
-            weight_shape shape = w->shape;
-            shape.rows = piece->rows;
+            const weight_shape shape = piece_shape(w->shape, piece);
             piece->data = reserve(self, target, weight_data_bytes(shape), false);
             piece->scales = reserve(self, target, ROUND_UP(weight_scale_bytes(shape), 4), false);
             decoded = MAX(decoded, decoded_bytes(target, shape));
@@ -77,10 +108,14 @@ static void reserve_weights(layout *self, const program *code, const gpu_target 
 static size_t partial_bytes(const layout *self, const program *code)
 {
     size_t bytes = MIN(32 * MIB, MAX(MIB, self->tensors.device_bytes / 4));
-    for (const device_weight *w = self->weights; w < self->weights + code->weight_count; w++)
-        if (w->piece_count > 1)
-            bytes = MAX(bytes, sizeof(float) * TILE_LIMIT * ROUND_UP(w->shape.cols, TILE_LIMIT) *
-                                   w->piece_count);
+    for (const device_weight *w = self->weights; w < self->weights + code->weight_count; w++) {
+        if (w->piece_count == 1)
+            continue;
+        const size_t row = sizeof(float) * ROUND_UP(w->shape.cols, TILE_LIMIT) * w->piece_count;
+        bytes = MAX(bytes, TILE_LIMIT * row);
+        if (w->shape.format == WEIGHT_BLOCKS)
+            bytes = MAX(bytes, MIN(DECODED_WINDOW_ROWS * row, self->decoded.bytes));
+    }
     return ROUND_UP(bytes, LAYOUT_ALIGNMENT);
 }
 
@@ -117,8 +152,11 @@ status layout_plan(const program *code, const gpu_target *target, layout *out, e
 
     size_t buffer_limit = (size_t)out->tensors.block_count + OWN_RANGE_LIMIT;
     out->weights = arena_alloc(&out->pool, (size_t)code->weight_count, sizeof *out->weights);
+    const size_t scratch = scratch_limit(code, target);
     for (int i = 0; out->weights && i < code->weight_count; i++) {
-        TRY(divide_weight(out, target, code->weights[i], &out->weights[i], err));
+        const weight_shape shape = code->weights[i];
+        const size_t limit = shape.format == WEIGHT_BLOCKS ? scratch : target->binding_bytes;
+        TRY(divide_weight(out, target, shape, limit, &out->weights[i], err));
         buffer_limit += 2 * (size_t)out->weights[i].piece_count;
     }
     out->buffers = arena_alloc(&out->pool, buffer_limit, sizeof *out->buffers);

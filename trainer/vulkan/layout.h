@@ -24,6 +24,9 @@ typedef struct {
     float scale; /* the power of two that suits its values to f16; known once it is loaded */
 } device_weight;
 
+/* A piece as a matrix of its own. Its runs are the parts of the whole's that it has. */
+weight_shape piece_shape(weight_shape whole, const weight_piece *piece);
+
 /* What a step leaves for the host. */
 typedef struct {
     float totals[TOTALS_LIMIT];
@@ -40,7 +43,7 @@ typedef struct {
     gpu_range scales, peaks, verdict; /* see shaders/ranges.comp */
     size_t peak_stride;               /* each peak is a binding of its own */
     gpu_range partials, counters;     /* see shaders/arrival.glsl */
-    gpu_range decoded;                /* one piece of an NF4 weight, as operands */
+    gpu_range decoded;                /* one piece of a quantized weight, as operands */
     gpu_range report, staging;        /* in host memory */
 
     memory_use use;

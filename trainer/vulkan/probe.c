@@ -99,7 +99,9 @@ static status write_contents(probe *self, int side, error *err)
 static status load_weight(probe *self, weight_shape shape, error *err)
 {
     const size_t count = (size_t)shape.rows * shape.cols;
-    const weight_format stored = shape.format == WEIGHT_NF4 ? shape.scale_format : shape.format;
+    const weight_format stored = shape.format == WEIGHT_NF4      ? shape.scale_format
+                                 : shape.format == WEIGHT_BLOCKS ? shape.runs[0].format
+                                                                 : shape.format;
     const float *values = random_floats(&self->pool, 0, count, 0.25);
     void *encoded = arena_alloc(&self->pool, count, sizeof(float));
     uint8_t *codes = arena_alloc(&self->pool, count, 1);

@@ -40,11 +40,19 @@ static view narrow(program *code, const problem *task, int rows)
     return optional(code, task->parts > 0, code->policy.low_rank, rows, task->parts * task->rank);
 }
 
+/* Block formats share one dense matmul, so any stands for all. decoders_check tries each. */
+static int weight(program *code, const problem *task, int rows, int cols)
+{
+    weight_shape shape = {task->format, task->scale_format, rows, .cols = cols};
+    if (shape.format == WEIGHT_BLOCKS)
+        shape.runs[0] = (weight_run){WEIGHT_Q8_0, rows};
+    return program_weight(code, shape);
+}
+
 static op linear(program *code, const problem *task)
 {
     const precision_policy types = code->policy;
-    linear_op o = {.weight = program_weight(code, (weight_shape){task->format, task->scale_format,
-                                                                 WIDTH, .cols = DEPTH})};
+    linear_op o = {.weight = weight(code, task, WIDTH, DEPTH)};
     o.lora = adapters(code, task, ROWS, DEPTH, WIDTH);
     o.x = matrix(code, types.operand, ROWS, DEPTH);
     o.t = narrow(code, task, ROWS);
@@ -58,9 +66,7 @@ static op linear(program *code, const problem *task)
 static op linear_backward(program *code, const problem *task)
 {
     const element_type type = code->policy.operand;
-    linear_backward_op o = {
-        .weight = program_weight(
-            code, (weight_shape){task->format, task->scale_format, DEPTH, .cols = WIDTH})};
+    linear_backward_op o = {.weight = weight(code, task, DEPTH, WIDTH)};
     o.lora = adapters(code, task, ROWS, WIDTH, DEPTH);
     o.dy = matrix(code, type, ROWS, DEPTH);
     o.dt = narrow(code, task, ROWS);

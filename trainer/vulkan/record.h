@@ -29,6 +29,9 @@ void record_ops(recorder *r, op_range ops);
 /* Judges the peaks of 16-bit values so far and, at a step's end, moves their scales. */
 void record_verdict(recorder *r, bool ends_step);
 
+/* Decodes a piece of an NF4 or block weight into the scratch memory, and gives its place there. */
+gpu_range record_decode(recorder *r, const device_weight *weight, const weight_piece *piece);
+
 /* The rest is for the files that record_ops calls. Each function takes one window of an op. */
 
 static inline const choice *current_choice(const recorder *r, int problem_index)

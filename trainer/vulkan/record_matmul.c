@@ -3,24 +3,6 @@
 #include "base/numbers.h"
 #include "vulkan/launch.h"
 
-/* Decodes an NF4 piece into the scratch memory, and returns its place there. */
-static gpu_range record_decode(recorder *r, const device_weight *weight, const weight_piece *piece)
-{
-    const size_t count = (size_t)piece->rows * weight->shape.cols;
-    const gpu_range decoded = range_part(r->memory->decoded, 0, count * sizeof(uint16_t));
-    const matmul_arguments arguments = {
-        .rows = (word)piece->rows, .cols = (word)weight->shape.cols, .weight_scale = weight->scale};
-    launch work = launch_plain(r, "decode", MODE_FORWARD, WIDE_THREADS);
-    work.key.constants[ID_WEIGHT_FORMAT] = FORMAT_NF4;
-    work.key.constants[ID_SCALE_FORMAT] = weight->shape.scale_format;
-    bind_range(&work, MATMUL_WEIGHT, piece->data, ACCESS_READ);
-    bind_range(&work, MATMUL_WEIGHT_SCALES, piece->scales, ACCESS_READ);
-    bind_range(&work, MATMUL_OUTPUT, decoded, ACCESS_WRITE);
-    launch_finish(r, &work, DIVIDE_UP(count / 8, DECODE_ITEMS * launch_threads(&work)), &arguments,
-                  sizeof arguments);
-    return decoded;
-}
-
 static uint32_t epilogue_of(const problem *task)
 {
     const bool extra = task->mode == MODE_FORWARD ? task->residual : task->gated;

@@ -1,6 +1,7 @@
 /* Moves weights and tensors between the host's formats and the device's. */
 #include "base/numbers.h"
 #include "formats/weights.h"
+#include "vulkan/block_scales.h"
 #include "vulkan/engine.h"
 
 #include <math.h>
@@ -73,7 +74,8 @@ static status choose_weight_scale(const weight_matrix *matrix, float *scale, err
 {
     const weight_shape shape = matrix->shape;
     const size_t count = (size_t)shape.rows * shape.cols;
-    const float peak = shape.format == WEIGHT_NF4
+    const float peak = shape.format == WEIGHT_BLOCKS ? blocks_bound(matrix)
+                       : shape.format == WEIGHT_NF4
                            ? peak_of(shape.scale_format, matrix->scales, count / NF4_BLOCK)
                            : peak_of(shape.format, matrix->data, count);
     if (!isfinite(peak))
@@ -94,9 +96,8 @@ status engine_load_weight(backend *base, int index, const weight_matrix *matrix,
     const unsigned char *data = matrix->data, *scales = matrix->scales;
     for (const weight_piece *piece = weight->pieces; piece < weight->pieces + weight->piece_count;
          piece++) {
-        weight_shape shape = matrix->shape;
-        shape.rows = piece->rows;
-        if (shape.format == WEIGHT_NF4 || self->target.operand == FORMAT_F32)
+        const weight_shape shape = piece_shape(matrix->shape, piece);
+        if (!weight_is_float(shape.format) || self->target.operand == FORMAT_F32)
             queue_upload(&self->commands, data, piece->data);
         else
             upload_operands(self, shape.format, data, weight->scale, piece->data);

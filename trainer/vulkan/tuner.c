@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "base/numbers.h"
 #include "base/system.h"
+#include "vulkan/decoder_check.h"
 #include "vulkan/probe.h"
 
 #include <inttypes.h>
@@ -265,6 +266,7 @@ status tuner_settle(engine *self, error *err)
         take_first_candidates(self);
         return OK;
     }
+    TRY(decoders_check(self, err));
     json_t *cache = read_cache(self);
     choices_read(&self->choices, &self->target, cache);
     int open_count = 0;

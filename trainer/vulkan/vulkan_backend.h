@@ -88,6 +88,10 @@ typedef struct {
 /* Takes about a second, by device timestamps. */
 status vulkan_measure_peaks(backend *self, vulkan_peaks *out, error *err);
 
+/* Checks the decoder of one of GGUF's block formats, and gives the bytes that it reads plus writes
+ * in a second, to compare with `copy_bytes`. */
+status vulkan_measure_decoder(backend *self, weight_format format, double *bytes_rate, error *err);
+
 /* After prepare: appends a line for each kernel choice that the program uses and, with
  * VULKORA_VULKAN_STATISTICS set, one for each compiled kernel with its registers and spills. */
 void vulkan_describe_kernels(const backend *self, buffer *out);
