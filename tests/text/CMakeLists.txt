@@ -6,3 +6,5 @@ vulkora_test(test_modelfile LINKS vulkora_text)
 # For tests/interop and tests/bench.
 add_executable(text_driver text_driver.c)
 target_link_libraries(text_driver PRIVATE vulkora_text)
+add_executable(vocab_driver vocab_driver.c)
+target_link_libraries(vocab_driver PRIVATE vulkora_formats vulkora_text)

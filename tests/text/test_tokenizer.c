@@ -257,7 +257,7 @@ static void bad_and_unsupported_files_are_refused(void **)
         {"", "model.vocab must map"},
         {"'model': {'type': 'Unigram'}", "Unigram model is not supported"},
         {ABC_MODEL, "no ByteLevel pre-tokenizer"},
-        {ABC_MODEL ", 'pre_tokenizer': {'type': 'Metaspace'}", "Metaspace is not supported"},
+        {ABC_MODEL ", 'pre_tokenizer': {'type': 'Metaspace'}", "Metaspace may only turn spaces"},
         {BYTE_LEVEL "," ABC_MODEL ", 'normalizer': {'type': 'Lowercase'}", "Lowercase is not"},
         {BYTE_LEVEL "," ABC_MODEL ", 'post_processor': {'type': 'Other'}", "Other is not"},
         {BYTE_LEVEL "," ABC_MODEL ", 'added_tokens': [{}]", "has no content"},

@@ -3,7 +3,9 @@
  *
  *   text_driver           {"template", "messages", "tools", "variables", "prompt"}
  *                         gives {"text", "generated"}; a request without a template reuses the last
- *   text_driver FOLDER    {"text"} gives {"ids"}, from the tokenizer in FOLDER */
+ *   text_driver FOLDER    {"text"} gives {"ids"}, from the tokenizer in FOLDER; with "decode", also
+ *                         the "decoded" text, special tokens left out */
+#include "base/buffer.h"
 #include "base/json.h"
 #include "base/system.h"
 #include "text/chat_template.h"
@@ -12,6 +14,7 @@
 typedef struct {
     chat_template *chat;
     chat_renderer *renderer;
+    tokenizer *tokens;
     token_encoder *encoder;
 } driver;
 
@@ -44,6 +47,21 @@ static status render(driver *self, const json_t *request, json_t **reply, error 
     return OK;
 }
 
+static json_t *decode(const tokenizer *source, token_list tokens)
+{
+    buffer text = {};
+    for (size_t i = 0; i < tokens.count; i++) {
+        size_t size;
+        const char *bytes = tokenizer_token_bytes(source, tokens.ids[i], &size);
+        if (!tokenizer_is_special(source, tokens.ids[i]))
+            buffer_append(&text, bytes, size);
+    }
+    const size_t dropped = tokenizer_adds_space(source) && buffer_text(&text)[0] == ' ';
+    json_t *decoded = json_stringn(buffer_text(&text) + dropped, text.size - dropped);
+    buffer_free(&text);
+    return decoded;
+}
+
 static status encode(driver *self, const json_t *request, json_t **reply, error *err)
 {
     const json_t *text = json_member(request, "text");
@@ -55,7 +73,8 @@ static status encode(driver *self, const json_t *request, json_t **reply, error 
     json_t *ids = json_array();
     for (size_t i = 0; i < tokens.count; i++)
         json_array_append_new(ids, json_integer(tokens.ids[i]));
-    *reply = json_pack("{s:o, s:f}", "ids", ids, "seconds", seconds);
+    *reply = json_pack("{s:o, s:f, s:o*}", "ids", ids, "seconds", seconds, "decoded",
+                       json_member(request, "decode") ? decode(self->tokens, tokens) : nullptr);
     return OK;
 }
 
@@ -77,12 +96,11 @@ static void answer_requests(driver *self)
 int main(int argc, char **argv)
 {
     driver self = {};
-    tokenizer *opened = nullptr;
     error err;
-    status st = argc > 1 ? tokenizer_open(files_in_folder(argv[1]), nullptr, &opened, &err)
+    status st = argc > 1 ? tokenizer_open(files_in_folder(argv[1]), nullptr, &self.tokens, &err)
                          : chat_renderer_create(&self.renderer, &err);
-    if (opened)
-        st = token_encoder_create(opened, &self.encoder, &err);
+    if (self.tokens)
+        st = token_encoder_create(self.tokens, &self.encoder, &err);
     if (st == OK)
         answer_requests(&self);
     else
@@ -90,6 +108,6 @@ int main(int argc, char **argv)
     chat_template_free(self.chat);
     chat_renderer_free(self.renderer);
     token_encoder_free(self.encoder);
-    tokenizer_close(opened);
+    tokenizer_close(self.tokens);
     return st != OK;
 }

@@ -7,6 +7,8 @@ vulkora_library(text
         modelfile.c modelfile_probe.c modelfile_shape.c modelfile_template.c
         bpe/added_tokens.c bpe/encoder.c bpe/merges.c bpe/normalizer.c bpe/splitter.c
         bpe/unicode_gaps.c bpe/vocabulary.c bpe/word.c
+        gguf/pre_tokenizers.c gguf/scores.c gguf/templates.c gguf/to_files.c gguf/to_keys.c
+        gguf/token_lists.c
         jinja/access.c jinja/arithmetic.c jinja/builtins.c jinja/compare.c jinja/evaluate.c
         jinja/format.c jinja/functions.c jinja/letter_case.c jinja/lexer.c jinja/list_filters.c
         jinja/literals.c jinja/loop.c jinja/macro.c jinja/number_filters.c

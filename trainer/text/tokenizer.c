@@ -34,6 +34,20 @@ static status assign_id(loader *load, const char *text, int32_t *id, error *err)
     return vocabulary_define(&load->self->tokens, *id, text, strlen(text), err);
 }
 
+/* A special token decodes to its very text, so that it can be written into a prompt again. */
+static status record_token(tokenizer *self, const char *text, added_token token, error *err)
+{
+    const size_t length = strlen(text);
+    self->added_mind_neighbours |= token.single_word || token.lstrip || token.rstrip;
+    if (!(self->added_text[token.id] = arena_copy_text(&self->pool, text, length)))
+        return error_memory(err, "reading the added tokens");
+    if (self->tokens.marks_spaces && strstr(text, SPACE_MARK))
+        TRY(self->is_special[token.id]
+                ? vocabulary_define(&self->tokens, token.id, text, length, err)
+                : vocabulary_define_unmarked(&self->tokens, token.id, text, err));
+    return added_set_insert(&self->added_by_text, text, length, token, err);
+}
+
 /* `flags` is an entry of "added_tokens", or nullptr for a special token with no other flag. */
 static status add_token(loader *load, const char *text, const json_t *flags, error *err)
 {
@@ -49,9 +63,10 @@ static status add_token(loader *load, const char *text, const json_t *flags, err
     };
     TRY(assign_id(load, text, &token.id, err));
     self->is_special[token.id] = !flags || json_is_true(json_member(flags, "special"));
+    TRY(record_token(self, text, token, err));
     if (!json_is_true(json_member(flags, "normalized")))
         return added_set_insert(&self->added_raw, text, strlen(text), token, err);
-    if (!normalize(&self->normal_form, text, strlen(text), &load->normal))
+    if (!normalize(&self->normal_form, text, strlen(text), false, &load->normal))
         return error_memory(err, "reading the added tokens");
     return added_set_insert(&self->added_normalized, load->normal.text, load->normal.length, token,
                             err);
@@ -141,16 +156,21 @@ static status read_pipeline(loader *load, error *err)
     const json_t *listed = json_member(load->file, "added_tokens");
     json_t *by_id = json_member(load->config, "added_tokens_decoder");
     load->vocab = json_member(model, "vocab");
+    if (json_object_size(load->vocab) == 0)
+        return error_set(err, ERR_INPUT, "model.vocab must map tokens to ids; replace the file");
+    TRY(normalizer_read(&self->normal_form, json_member(load->file, "normalizer"), err));
+    TRY(splitter_read(&self->words, json_member(load->file, "pre_tokenizer"),
+                      self->normal_form.marks_spaces, err));
+    self->tokens.marks_spaces = !self->words.is_byte_level;
     TRY(vocabulary_read(&self->tokens, load->vocab,
                         json_array_size(listed) + json_object_size(by_id), err));
-    TRY(splitter_read(&self->words, json_member(load->file, "pre_tokenizer"), err));
-    TRY(normalizer_read(&self->normal_form, json_member(load->file, "normalizer"), err));
     TRY(merge_table_read(&self->merges, model, &self->tokens, err));
 
     load->next_id = (int32_t)json_object_size(load->vocab);
     load->added_ids = json_object();
     self->is_special = arena_alloc(&self->pool, self->tokens.id_limit, sizeof(bool));
-    if (!load->added_ids || !self->is_special)
+    self->added_text = arena_alloc(&self->pool, self->tokens.id_limit, sizeof(char *));
+    if (!load->added_ids || !self->is_special || !self->added_text)
         return error_memory(err, "reading the added tokens");
     TRY(read_added_tokens(load, listed, by_id, err));
     return read_post_processor(self, json_member(load->file, "post_processor"), err);
@@ -199,7 +219,7 @@ static status load_files(loader *load, model_files files, const special_tokens *
     if (st == ERR_UNSUPPORTED)
         return error_context(err, st,
                              "%s/tokenizer.json cannot be used (choose a model with a byte-level "
-                             "BPE tokenizer, or train on rows of input_ids)",
+                             "or SentencePiece BPE tokenizer, or train on rows of input_ids)",
                              files.place);
     if (st != OK)
         return error_context(err, st, "%s/tokenizer.json", files.place);
@@ -232,6 +252,7 @@ void tokenizer_close(tokenizer *self)
 {
     if (!self)
         return;
+    added_set_free(&self->added_by_text);
     added_set_free(&self->added_raw);
     added_set_free(&self->added_normalized);
     splitter_free(&self->words);
@@ -260,10 +281,11 @@ int32_t tokenizer_special_id(const tokenizer *self, special_role role)
 
 int32_t tokenizer_find(const tokenizer *self, const char *text, size_t length)
 {
-    int32_t id = added_set_find(&self->added_raw, text, length);
-    if (id == TOKEN_NONE)
-        id = added_set_find(&self->added_normalized, text, length);
-    return id != TOKEN_NONE ? id : vocabulary_find(&self->tokens, text, length);
+    const int32_t id = added_set_find(&self->added_by_text, text, length);
+    if (id != TOKEN_NONE)
+        return id;
+    return length == 1 ? self->merges.byte_ids[(unsigned char)text[0]]
+                       : vocabulary_find(&self->tokens, text, length);
 }
 
 const char *tokenizer_token_bytes(const tokenizer *self, int32_t id, size_t *length)
@@ -272,6 +294,12 @@ const char *tokenizer_token_bytes(const tokenizer *self, int32_t id, size_t *len
     const token_place place = is_token ? self->tokens.places[id] : (token_place){};
     *length = place.length;
     return self->tokens.bytes.data + place.offset;
+}
+
+bool tokenizer_adds_space(const tokenizer *self)
+{
+    return self->normal_form.prepends_space ||
+           (self->words.has_metaspace && splitter_prefix(&self->words) != PREFIX_NEVER);
 }
 
 bool tokenizer_is_special(const tokenizer *self, int32_t id)

@@ -1,6 +1,6 @@
-/* A model's byte-level BPE tokenizer, read from its tokenizer.json. The ids equal those of the
- * `tokenizers` library. A tokenizer never changes once open, so threads may share it; each thread
- * encodes through its own token_encoder. */
+/* A model's BPE tokenizer, byte-level or SentencePiece-style, read from its tokenizer.json. The ids
+ * equal those of the `tokenizers` library. A tokenizer never changes once open, so threads may
+ * share it; each thread encodes through its own token_encoder. */
 #ifndef VULKORA_TEXT_TOKENIZER_H
 #define VULKORA_TEXT_TOKENIZER_H
 
@@ -40,6 +40,10 @@ int32_t tokenizer_find(const tokenizer *self, const char *text, size_t length);
  * long as the tokenizer and have no terminator. An id that is no token decodes to nothing. */
 const char *tokenizer_token_bytes(const tokenizer *self, int32_t id, size_t *length);
 
+/* Whether encoding puts a space before a text, as Llama 2's tokenizer does. Decoding a text that
+ * stands alone, such as an answer in a chat, should then drop one leading space. */
+bool tokenizer_adds_space(const tokenizer *self);
+
 /* Whether this is a control token, which decoded text usually leaves out. */
 bool tokenizer_is_special(const tokenizer *self, int32_t id);
 
@@ -54,11 +58,14 @@ enum {
      * rendered chat already holds its special tokens. */
     ENCODE_ADD_SPECIAL = 1,
     ENCODE_SPANS = 2, /* fill token_list.spans */
+    /* The text follows that of this encoder's last call. No token reaches across the two, but a
+     * space is added or stripped between them only where it would be in the whole. */
+    ENCODE_CONTINUE = 4,
 };
 
 /* The bytes [start, end) of the input that a token came from. Neither bound ever decreases along
  * a list. Tokens that came from one stretch of normalized text all cover the whole stretch, and
- * those that the post-processor adds are empty. */
+ * those that come from no text, such as BOS or an added space alone, are empty. */
 typedef struct {
     uint32_t start, end;
 } token_span;

@@ -4,8 +4,7 @@
 #include <string.h>
 #include <utf8proc.h>
 
-/* The length of the character that `lead` begins, or 0 if it begins none. */
-static size_t announced_length(unsigned char lead)
+size_t utf8_announced_length(unsigned char lead)
 {
     if (lead < 0x80)
         return 1;
@@ -19,7 +18,7 @@ size_t utf8_complete_length(const char *text, size_t length)
     for (size_t held = 1; held <= 3 && held <= length; held++) {
         const unsigned char byte = (unsigned char)text[length - held];
         if ((byte & 0xc0) != 0x80)
-            return announced_length(byte) > held ? length - held : length;
+            return utf8_announced_length(byte) > held ? length - held : length;
     }
     return length;
 }
@@ -53,6 +52,12 @@ size_t utf8_valid_length(const char *text, size_t length)
         at += (size_t)size;
     }
     return at;
+}
+
+bool json_is_plain_text(const json_t *value)
+{
+    const char *text = json_string_value(value);
+    return text && utf8_valid_length(text, strlen(text)) == json_string_length(value);
 }
 
 void utf8_append_repaired(buffer *out, const char *text, size_t length)

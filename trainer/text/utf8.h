@@ -21,6 +21,12 @@ size_t utf8_valid_length(const char *text, size_t length);
 void utf8_append_repaired(buffer *out, const char *text, size_t length);
 json_t *utf8_to_json(const char *text);
 
+/* Whether this is a string of valid UTF-8 without a NUL. Those of a GGUF need not be. */
+bool json_is_plain_text(const json_t *value);
+
+/* The length of the character that `lead` begins, or 0 if it begins none. */
+size_t utf8_announced_length(unsigned char lead);
+
 /* The offset of the first byte that is not ASCII, or `length`. */
 size_t utf8_ascii_length(const char *text, size_t length);
 

@@ -99,16 +99,26 @@ static bool touches_word(const added_scan *scan, size_t start, size_t end)
            (end < scan->length && is_word_character(utf8_next(scan->text, &end)));
 }
 
+static bool is_strippable(const added_scan *scan, int32_t code)
+{
+    return unicode_is_space(code) && !(code == ' ' && scan->spaces_are_marks);
+}
+
 /* Widens [start, end) over white space, as the token asks, but not into consumed text. */
 static token_span widen(const added_scan *scan, const added_token *token, size_t start, size_t end)
 {
     for (size_t at = start; token->lstrip && at > scan->consumed; start = at)
-        if (!unicode_is_space(utf8_previous(scan->text, &at)))
+        if (!is_strippable(scan, utf8_previous(scan->text, &at)))
             break;
     for (size_t at = end; token->rstrip && at < scan->length; end = at)
-        if (!unicode_is_space(utf8_next(scan->text, &at)))
+        if (!is_strippable(scan, utf8_next(scan->text, &at)))
             break;
     return (token_span){(uint32_t)start, (uint32_t)end};
+}
+
+void added_scan_resume(added_scan *scan)
+{
+    scan->consumed = widen(scan, &(added_token){.rstrip = scan->strips}, 0, 0).end;
 }
 
 bool added_set_next(const added_set *self, added_scan *scan, added_match *out)
@@ -126,6 +136,7 @@ bool added_set_next(const added_set *self, added_scan *scan, added_match *out)
             if (token && !(token->single_word && touches_word(scan, at, at + matched))) {
                 out->id = token->id;
                 out->span = widen(scan, token, at, at + matched);
+                scan->strips = token->rstrip;
             }
         }
         at += matched;

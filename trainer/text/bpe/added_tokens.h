@@ -23,10 +23,13 @@ status added_set_insert(added_set *self, const char *text, size_t length, added_
 int32_t added_set_find(const added_set *self, const char *text, size_t length);
 void added_set_free(added_set *self);
 
-/* A walk along valid UTF-8. Set `text` and `length`, and zero the rest. */
+/* A walk along valid UTF-8. Set the first fields, and zero the rest. */
 typedef struct {
     const char *text;
     size_t length;
+    bool spaces_are_marks; /* which are not white space */
+    bool strips;           /* what came last takes in the white space after it */
+
     size_t searched, consumed;
     bool finished;
 } added_scan;
@@ -36,6 +39,9 @@ typedef struct {
     token_span plain, span;
     int32_t id;
 } added_match;
+
+/* Passes over the white space at the start of the text, if `strips` is set. */
+void added_scan_resume(added_scan *scan);
 
 /* Finds the leftmost token, and the longest there. Returns false once the text is used up. */
 bool added_set_next(const added_set *self, added_scan *scan, added_match *out);

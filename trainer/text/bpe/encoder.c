@@ -17,6 +17,13 @@ typedef struct {
     int32_t ids[CACHED_IDS];
 } cached_word;
 
+/* What the text so far ends with, which decides whether more text gets a space before it. */
+typedef enum {
+    AT_START,
+    AFTER_TOKEN,
+    AFTER_TEXT
+} text_place;
+
 struct token_encoder {
     const tokenizer *source;
     cached_word *cache; /* [1 << CACHE_BITS], direct-mapped */
@@ -25,6 +32,8 @@ struct token_encoder {
     buffer pieces[SPLITTER_MAX_STAGES];
     buffer spaced; /* a piece with a space put before it */
     merge_scratch merging;
+    text_place place;
+    bool strips; /* the last added token takes in the white space after it */
 
     int32_t *ids;
     token_span *spans;
@@ -159,6 +168,22 @@ static status encode_word(token_encoder *self, const char *word, size_t length, 
     return OK;
 }
 
+/* SentencePiece merges a whole segment as one word. Cutting it where no token could reach across
+ * gives the same tokens, and words short enough for the cache. */
+static status encode_phrase(token_encoder *self, const char *text, size_t length, uint32_t origin,
+                            error *err)
+{
+    const bool *joins_space = self->source->merges.joins_space;
+    size_t start = 0;
+    for (size_t at = 1; at < length; at++) {
+        if (text[at] == ' ' && !joins_space[(unsigned char)text[at - 1]]) {
+            TRY(encode_word(self, text + start, at - start, origin + (uint32_t)start, err));
+            start = at;
+        }
+    }
+    return encode_word(self, text + start, length - start, origin + (uint32_t)start, err);
+}
+
 static status encode_piece(token_encoder *self, size_t stage, const char *text, size_t length,
                            uint32_t origin, error *err);
 
@@ -191,6 +216,17 @@ static status encode_after_space(token_encoder *self, size_t stage, const char *
     return OK;
 }
 
+static bool needs_space(const token_encoder *self, prefix_rule rule, const char *text,
+                        size_t length, uint32_t origin)
+{
+    if (rule == PREFIX_NEVER || text[0] == ' ' ||
+        (self->source->tokens.marks_spaces && starts_with_mark(text, length)))
+        return false;
+    if (rule == PREFIX_FIRST)
+        return origin == 0 && self->place == AT_START;
+    return origin > 0 || self->place != AFTER_TEXT;
+}
+
 /* Takes a piece through the splitter's stages, from `stage` on. */
 static status encode_piece(token_encoder *self, size_t stage, const char *text, size_t length,
                            uint32_t origin, error *err)
@@ -199,8 +235,9 @@ static status encode_piece(token_encoder *self, size_t stage, const char *text, 
     if (length == 0)
         return OK;
     if (stage == words->stage_count)
-        return encode_word(self, text, length, origin, err);
-    if (words->stages[stage].add_prefix_space && text[0] != ' ')
+        return self->source->tokens.marks_spaces ? encode_phrase(self, text, length, origin, err)
+                                                 : encode_word(self, text, length, origin, err);
+    if (needs_space(self, words->stages[stage].prefix, text, length, origin))
         return encode_after_space(self, stage, text, length, origin, err);
     return split_and_encode(self, stage, text, length, origin, err);
 }
@@ -211,6 +248,7 @@ static status put_added_token(token_encoder *self, const added_match *match, err
         return OK;
     TRY(reserve(self, 1, err));
     put_token(self, match->id, match->span.start, match->span.end);
+    self->place = AFTER_TOKEN;
     return OK;
 }
 
@@ -219,17 +257,20 @@ static status encode_segment(token_encoder *self, const char *text, token_span s
 {
     normalized_text *normal = &self->normal;
     if (!normalize(&self->source->normal_form, text + segment.start, segment.end - segment.start,
-                   normal))
+                   self->place == AFTER_TEXT, normal))
         return error_memory(err, "normalizing text");
     if (normal->length >= INT32_MAX)
         return error_set(err, ERR_INPUT, "the text is too long once normalized; split it");
     const size_t first = self->count;
-    added_scan scan = {.text = normal->text, .length = normal->length};
+    added_scan scan = {.text = normal->text,
+                       .length = normal->length,
+                       .spaces_are_marks = self->source->normal_form.marks_spaces};
     for (added_match match; added_set_next(&self->source->added_normalized, &scan, &match);) {
         TRY(encode_piece(self, 0, normal->text + match.plain.start,
                          match.plain.end - match.plain.start, match.plain.start, err));
         TRY(put_added_token(self, &match, err));
     }
+    self->place = AFTER_TEXT;
     normalized_restore_spans(normal, self->spans + first, self->count - first);
     for (size_t i = first; i < self->count; i++) {
         self->spans[i].start += segment.start;
@@ -270,12 +311,17 @@ status token_encode(token_encoder *self, const char *text, size_t length, unsign
     TRY(reserve(self, 1, err));
     if (flags & ENCODE_ADD_SPECIAL)
         TRY(put_surrounding(self, &self->source->leading_ids, 0, err));
-    added_scan scan = {.text = text, .length = length};
+    if (!(flags & ENCODE_CONTINUE))
+        self->place = AT_START;
+    added_scan scan = {
+        .text = text, .length = length, .strips = self->strips && self->place == AFTER_TOKEN};
+    added_scan_resume(&scan);
     for (added_match match; added_set_next(&self->source->added_raw, &scan, &match);) {
         if (match.plain.start < match.plain.end)
             TRY(encode_segment(self, text, match.plain, err));
         TRY(put_added_token(self, &match, err));
     }
+    self->strips = scan.strips;
     if (flags & ENCODE_ADD_SPECIAL)
         TRY(put_surrounding(self, &self->source->trailing_ids, length, err));
     if (flags & ENCODE_SPANS)

@@ -2,59 +2,89 @@
 
 #include "base/json.h"
 #include "base/numbers.h"
+#include "text/utf8.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 
-/* A merge is spelled "left right" or ["left", "right"]. */
-static bool split_merge(const json_t *merge, const char *parts[2], size_t lengths[2])
+bool split_merge(const json_t *merge, merge_parts *out)
 {
     if (json_is_string(merge)) {
-        parts[0] = json_string_value(merge);
-        const char *space = strchr(parts[0], ' ');
+        const char *text = json_string_value(merge), *space = strchr(text, ' ');
         if (!space)
             return false;
-        parts[1] = space + 1;
-        lengths[0] = (size_t)(space - parts[0]);
-        lengths[1] = json_string_length(merge) - lengths[0] - 1;
+        const size_t cut = (size_t)(space - text);
+        *out = (merge_parts){{text, space + 1}, {cut, json_string_length(merge) - cut - 1}};
         return true;
     }
     for (size_t i = 0; i < 2; i++) {
-        parts[i] = json_string_value(json_array_get(merge, i));
-        lengths[i] = json_string_length(json_array_get(merge, i));
+        out->text[i] = json_string_value(json_array_get(merge, i));
+        out->length[i] = json_string_length(json_array_get(merge, i));
     }
-    return parts[0] && parts[1] && json_array_size(merge) == 2;
+    return out->text[0] && out->text[1] && json_array_size(merge) == 2;
 }
 
-static status read_rule(merge_table *self, const json_t *merge, size_t rank, buffer *bytes,
-                        error *err)
+/* Returns false for characters that no word holds. `bytes` is scratch. */
+static bool find_byte_level(const vocabulary *tokens, const merge_parts *parts, buffer *bytes,
+                            merge_rule *rule)
 {
-    const char *parts[2];
-    size_t lengths[2];
-    if (!split_merge(merge, parts, lengths))
+    if (!append_unspelled(bytes, parts->text[0], parts->length[0]))
+        return false;
+    const size_t cut = bytes->size;
+    if (!append_unspelled(bytes, parts->text[1], parts->length[1]))
+        return false;
+    rule->left = vocabulary_find(tokens, bytes->data, cut);
+    rule->right = vocabulary_find(tokens, bytes->data + cut, bytes->size - cut);
+    rule->joined = vocabulary_find(tokens, bytes->data, bytes->size);
+    return true;
+}
+
+/* Here two tokens can have the same bytes, as "a" and "<0x61>" do, so spellings are looked up. */
+static bool find_spelled(const json_t *vocab, const merge_parts *parts, buffer *joined,
+                         merge_rule *rule)
+{
+    buffer_append(joined, parts->text[0], parts->length[0]);
+    buffer_append(joined, parts->text[1], parts->length[1]);
+    rule->left = spelled_id(vocab, parts->text[0], parts->length[0]);
+    rule->right = spelled_id(vocab, parts->text[1], parts->length[1]);
+    rule->joined = spelled_id(vocab, buffer_text(joined), joined->size);
+    return !joined->failed;
+}
+
+static void note_joined_space(merge_table *self, const merge_parts *parts, merge_rule rule)
+{
+    const token_place left = self->tokens->places[rule.left];
+    if (left.length == 0 || !starts_with_mark(parts->text[1], parts->length[1]))
+        return;
+    const unsigned char last = self->tokens->bytes.data[left.offset + left.length - 1];
+    self->joins_space[last] = true;
+    if (last == ' ') /* a mark in the text counts as a space */
+        self->joins_space[(unsigned char)SPACE_MARK[SPACE_MARK_BYTES - 1]] = true;
+}
+
+static status read_rule(merge_table *self, const json_t *vocab, const json_t *merge, size_t rank,
+                        buffer *bytes, error *err)
+{
+    merge_parts parts;
+    if (!split_merge(merge, &parts))
         return error_set(err, ERR_INPUT, "merge %zu is not a pair; replace the file", rank + 1);
     buffer_truncate(bytes, 0);
-    bool reachable = append_unspelled(bytes, parts[0], lengths[0]);
-    const size_t cut = bytes->size;
-    reachable = reachable && append_unspelled(bytes, parts[1], lengths[1]);
-    if (!reachable) /* no word holds these characters */
+    merge_rule rule = {.rank = (uint32_t)rank};
+    if (self->tokens->marks_spaces ? !find_spelled(vocab, &parts, bytes, &rule)
+                                   : !find_byte_level(self->tokens, &parts, bytes, &rule))
         return bytes->failed ? error_memory(err, "reading the merges") : OK;
-
-    const merge_rule rule = {
-        .left = vocabulary_find(self->tokens, bytes->data, cut),
-        .right = vocabulary_find(self->tokens, bytes->data + cut, bytes->size - cut),
-        .joined = vocabulary_find(self->tokens, bytes->data, bytes->size),
-        .rank = (uint32_t)rank,
-    };
     if (rule.left == TOKEN_NONE || rule.right == TOKEN_NONE || rule.joined == TOKEN_NONE)
         return error_set(err, ERR_INPUT,
                          "merge %zu needs a token that the vocabulary lacks; replace the file",
                          rank + 1);
     *find_rule(self, rule.left, rule.right) = rule;
+    note_joined_space(self, &parts, rule);
     return OK;
 }
 
-static status read_rules(merge_table *self, const json_t *merges, error *err)
+static status read_rules(merge_table *self, const json_t *model, error *err)
 {
+    const json_t *vocab = json_member(model, "vocab"), *merges = json_member(model, "merges");
     if (!json_is_array(merges))
         return error_set(err, ERR_INPUT, "model.merges must be a list; replace the file");
     size_t slots = 2;
@@ -69,30 +99,36 @@ static status read_rules(merge_table *self, const json_t *merges, error *err)
     buffer bytes = {};
     status st = OK;
     for (size_t rank = 0; st == OK && rank < json_array_size(merges); rank++)
-        st = read_rule(self, json_array_get(merges, rank), rank, &bytes, err);
+        st = read_rule(self, vocab, json_array_get(merges, rank), rank, &bytes, err);
     buffer_free(&bytes);
     return st;
 }
 
 static status read_byte_ids(merge_table *self, const json_t *model, error *err)
 {
-    bool complete = true;
+    const json_t *vocab = json_member(model, "vocab");
+    const bool by_characters = self->tokens->marks_spaces;
+    const bool falls_back = json_is_true(json_member(model, "byte_fallback"));
+    self->covers_all_text = true;
     for (int byte = 0; byte < 256; byte++) {
-        self->byte_ids[byte] = vocabulary_find(self->tokens, &(char){(char)byte}, 1);
-        complete = complete && self->byte_ids[byte] != TOKEN_NONE;
+        int32_t id = vocabulary_find(self->tokens, &(char){(char)byte}, 1);
+        if (by_characters && byte == ' ' && id == TOKEN_NONE)
+            return error_set(err, ERR_UNSUPPORTED, "the vocabulary lacks " SPACE_MARK);
+        char spelling[8];
+        if (by_characters && falls_back && id == TOKEN_NONE)
+            id = spelled_id(vocab, spelling, snprintf(spelling, sizeof spelling, "<0x%02X>", byte));
+        self->byte_ids[byte] = id;
+        if (id == TOKEN_NONE && (byte < 0xc0 || utf8_announced_length((unsigned char)byte) > 0))
+            self->covers_all_text = false;
     }
-    self->unknown_id = TOKEN_NONE;
-    if (complete)
-        return OK;
-    if (json_is_true(json_member(model, "byte_fallback")))
-        return error_set(err, ERR_UNSUPPORTED, "model.byte_fallback is not supported");
+    if (falls_back && !self->covers_all_text)
+        return error_set(err, ERR_UNSUPPORTED, "model.byte_fallback needs a token for every byte");
     const char *unknown = json_string_value(json_member(model, "unk_token"));
-    if (!unknown)
-        return OK;
-    const json_t *id = json_member(json_member(model, "vocab"), unknown);
-    if (!id)
+    self->unknown_id = unknown ? spelled_id(vocab, unknown, strlen(unknown)) : TOKEN_NONE;
+    if (unknown && self->unknown_id == TOKEN_NONE && !self->covers_all_text)
         return error_set(err, ERR_INPUT, "the vocabulary lacks model.unk_token; replace the file");
-    self->unknown_id = (int32_t)json_integer_value(id);
+    /* A dropped character makes neighbours of bytes that the text keeps apart. */
+    memset(self->joins_space, !self->covers_all_text, sizeof self->joins_space);
     return OK;
 }
 
@@ -107,8 +143,10 @@ status merge_table_read(merge_table *self, const json_t *model, const vocabulary
     self->tokens = tokens;
     self->fuse_unknown = json_is_true(json_member(model, "fuse_unk"));
     self->whole_words = json_is_true(json_member(model, "ignore_merges"));
+    if (self->whole_words && tokens->marks_spaces)
+        return error_set(err, ERR_UNSUPPORTED, "model.ignore_merges needs ByteLevel");
     TRY(read_byte_ids(self, model, err));
-    return read_rules(self, json_member(model, "merges"), err);
+    return read_rules(self, model, err);
 }
 
 void merge_table_free(merge_table *self)

@@ -14,10 +14,22 @@ typedef struct {
     merge_rule *rules; /* a hash table, keyed on the pair */
     size_t rule_mask;
     int32_t byte_ids[256];
-    int32_t unknown_id; /* stands for a byte that has no token; TOKEN_NONE drops such bytes */
-    bool fuse_unknown;  /* one unknown token for a run of them */
-    bool whole_words;   /* a word that is a token needs no merging ("ignore_merges") */
+    int32_t unknown_id;   /* stands for what has no token; TOKEN_NONE drops that instead */
+    bool covers_all_text; /* so `unknown_id` is never needed */
+    bool fuse_unknown;    /* one unknown token for a run of them */
+    bool whole_words;     /* a word that is a token needs no merging ("ignore_merges") */
+    /* SentencePiece-style: whether a token can hold this byte and then a space. Where none can, a
+     * space begins a new word. */
+    bool joins_space[256];
 } merge_table;
+
+typedef struct {
+    const char *text[2]; /* only the second has a terminator */
+    size_t length[2];
+} merge_parts;
+
+/* A merge is spelled "left right" or ["left", "right"]. Returns false for anything else. */
+bool split_merge(const json_t *merge, merge_parts *out);
 
 /* Reads the "model" of a tokenizer.json. `tokens` must outlive the table. */
 status merge_table_read(merge_table *self, const json_t *model, const vocabulary *tokens,

@@ -3,6 +3,7 @@
 #include "base/json.h"
 #include "base/numbers.h"
 #include "text/bpe/unicode_gaps.h"
+#include "text/bpe/vocabulary.h"
 #include "text/utf8.h"
 
 #include <stdlib.h>
@@ -11,13 +12,19 @@
 constexpr int LONGEST_DECOMPOSITION = 18;
 constexpr int CODE_BITS = 21;
 constexpr int CLASS_SHIFT = 56;
+constexpr int32_t SPACE_MARK_CODE = 0x2581;
 
 /* One stretch that normalization changed. */
 typedef struct {
     token_span input, output;
 } edit;
 
-status normalizer_read(normalizer *self, const json_t *spec, error *err)
+static bool is_text(const json_t *value, const char *text)
+{
+    return json_is_string(value) && strcmp(json_string_value(value), text) == 0;
+}
+
+static status read_step(normalizer *self, const json_t *spec, error *err)
 {
     static const struct {
         const char *name;
@@ -35,11 +42,26 @@ status normalizer_read(normalizer *self, const json_t *spec, error *err)
     if (strcmp(type, "Sequence") == 0) {
         const json_t *steps = json_member(spec, "normalizers");
         for (size_t i = 0; i < json_array_size(steps); i++)
-            TRY(normalizer_read(self, json_array_get(steps, i), err));
+            TRY(read_step(self, json_array_get(steps, i), err));
+        return OK;
+    }
+    if (strcmp(type, "Replace") == 0) {
+        self->marks_spaces = is_text(json_member(json_member(spec, "pattern"), "String"), " ") &&
+                             is_text(json_member(spec, "content"), SPACE_MARK);
+        if (!self->marks_spaces)
+            return error_set(err, ERR_UNSUPPORTED, "Replace may only turn spaces into " SPACE_MARK);
+        return OK;
+    }
+    if (strcmp(type, "Prepend") == 0) {
+        if (self->prepends_space || !is_text(json_member(spec, "prepend"), SPACE_MARK))
+            return error_set(err, ERR_UNSUPPORTED, "Prepend may only add one " SPACE_MARK);
+        self->prepends_space = true;
         return OK;
     }
     for (size_t i = 0; i < COUNT_OF(forms); i++) {
         if (strcmp(type, forms[i].name) == 0) {
+            if (self->marks_spaces)
+                return error_set(err, ERR_UNSUPPORTED, "%s must come before Replace", type);
             /* A later form undoes an earlier one, except for its compatibility mappings. */
             self->options = (self->options & UTF8PROC_COMPAT) | forms[i].options | UTF8PROC_STABLE;
             return OK;
@@ -48,8 +70,23 @@ status normalizer_read(normalizer *self, const json_t *spec, error *err)
     return error_set(err, ERR_UNSUPPORTED, "the normalizer %s is not supported", type);
 }
 
+status normalizer_read(normalizer *self, const json_t *spec, error *err)
+{
+    TRY(read_step(self, spec, err));
+    if (self->prepends_space && !self->marks_spaces)
+        return error_set(err, ERR_UNSUPPORTED, "Prepend is supported only together with Replace");
+    return OK;
+}
+
+bool normalizer_is_nfc(const normalizer *self)
+{
+    return self->options == (UTF8PROC_COMPOSE | UTF8PROC_STABLE);
+}
+
 static size_t decompose(const normalizer *self, int32_t code, int32_t *parts)
 {
+    if (code == SPACE_MARK_CODE && self->marks_spaces)
+        code = ' ';
     return (size_t)utf8proc_decompose_char(code, parts, LONGEST_DECOMPOSITION,
                                            (utf8proc_option_t)self->options, nullptr);
 }
@@ -65,6 +102,8 @@ static character_role role_of(const normalizer *self, int32_t code)
 {
     if (code < 0x80)
         return STABLE;
+    if (!self->options)
+        return code == SPACE_MARK_CODE ? DECOMPOSES : STABLE;
     int32_t parts[LONGEST_DECOMPOSITION];
     decompose(self, code, parts);
     if (unicode_is_too_new_to_normalize(code))
@@ -147,13 +186,18 @@ static bool next_stretch(const normalizer *self, const char *text, size_t length
     return may_change;
 }
 
-bool normalize(const normalizer *self, const char *text, size_t length, normalized_text *out)
+bool normalize(const normalizer *self, const char *text, size_t length, bool continues,
+               normalized_text *out)
 {
     buffer_truncate(&out->copy, 0);
     buffer_truncate(&out->edits, 0);
+    if (self->prepends_space && !continues) {
+        buffer_append_text(&out->copy, " ");
+        buffer_append(&out->edits, &(edit){.output.end = 1}, sizeof(edit));
+    }
     size_t copied = 0;
     token_span stretch = {};
-    while (self->options && next_stretch(self, text, length, &stretch)) {
+    while ((self->options || self->marks_spaces) && next_stretch(self, text, length, &stretch)) {
         if (!normalize_stretch(self, text, stretch, out))
             return false;
         const buffer *normal = &out->codes;
@@ -167,10 +211,11 @@ bool normalize(const normalizer *self, const char *text, size_t length, normaliz
         buffer_append(&out->edits, &change, sizeof change);
         copied = stretch.end;
     }
-    if (copied > 0)
+    const bool changed = out->edits.size > 0;
+    if (changed)
         buffer_append(&out->copy, text + copied, length - copied);
-    out->text = copied > 0 ? out->copy.data : text;
-    out->length = copied > 0 ? out->copy.size : length;
+    out->text = changed ? out->copy.data : text;
+    out->length = changed ? out->copy.size : length;
     return !out->copy.failed && !out->edits.failed;
 }
 

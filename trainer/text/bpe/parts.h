@@ -17,7 +17,10 @@ struct tokenizer {
     buffer leading_ids, trailing_ids; /* int32_t: what the post-processor adds */
 
     vocabulary tokens;
-    bool *is_special; /* [tokens.id_limit] */
+    bool *is_special;           /* [tokens.id_limit] */
+    const char **added_text;    /* [tokens.id_limit]: as in the file, or nullptr if not added */
+    added_set added_by_text;    /* all of them, by that text */
+    bool added_mind_neighbours; /* some are lstrip, rstrip or single_word */
     special_tokens roles;
     int32_t role_ids[SPECIAL_ROLE_COUNT];
     arena pool;

@@ -3,6 +3,7 @@
 #include "base/json.h"
 #include "base/numbers.h"
 #include "text/bpe/unicode_gaps.h"
+#include "text/bpe/vocabulary.h"
 #include "text/utf8.h"
 
 #include <utf8proc.h>
@@ -88,23 +89,61 @@ static status read_split(split_stage *stage, const json_t *spec, error *err)
     return compile_regex(stage, regex, err);
 }
 
-static status read_step(splitter *self, const json_t *spec, error *err)
+static status read_metaspace(split_stage *stage, const json_t *spec, error *err)
+{
+    static const char *const schemes[] = {
+        [PREFIX_NEVER] = "never", [PREFIX_FIRST] = "first", [PREFIX_ALWAYS] = "always"};
+    const char *replacement = json_string_value(json_member(spec, "replacement"));
+    if (!replacement || strcmp(replacement, SPACE_MARK) != 0)
+        return error_set(err, ERR_UNSUPPORTED, "Metaspace may only turn spaces into " SPACE_MARK);
+    const char *scheme = json_string_value(json_member(spec, "prepend_scheme"));
+    if (!scheme) /* older files */
+        scheme = json_is_false(json_member(spec, "add_prefix_space")) ? "never" : "always";
+    size_t known = 0;
+    while (known < COUNT_OF(schemes) && strcmp(scheme, schemes[known]) != 0)
+        known++;
+    if (known == COUNT_OF(schemes))
+        return error_set(err, ERR_INPUT, "prepend_scheme must be never, first or always");
+    stage->prefix = (prefix_rule)known;
+    if (json_is_false(json_member(spec, "split")))
+        return OK;
+    stage->behavior = SPLIT_MERGED_WITH_NEXT;
+    return compile_regex(stage, "[ " SPACE_MARK "]", err);
+}
+
+/* Gemma's Split looks for the spaces that its normalizer has already replaced. */
+static bool only_splits_at_spaces(const json_t *spec)
+{
+    const char *literal = json_string_value(json_member(json_member(spec, "pattern"), "String"));
+    return literal && strcmp(literal, " ") == 0 && !json_is_true(json_member(spec, "invert"));
+}
+
+static status read_step(splitter *self, const json_t *spec, bool spaces_are_marks, error *err)
 {
     const char *type = json_string_value(json_member(spec, "type"));
     type = type ? type : "(no type)";
     if (strcmp(type, "Sequence") == 0) {
         const json_t *steps = json_member(spec, "pretokenizers");
         for (size_t i = 0; i < json_array_size(steps); i++)
-            TRY(read_step(self, json_array_get(steps, i), err));
+            TRY(read_step(self, json_array_get(steps, i), spaces_are_marks, err));
         return OK;
     }
-    if (self->is_byte_level || self->stage_count == SPLITTER_MAX_STAGES)
+    if (self->is_byte_level || self->has_metaspace || self->stage_count == SPLITTER_MAX_STAGES)
         return error_set(err, ERR_UNSUPPORTED,
-                         "ByteLevel must be the last of at most %d pre-tokenizers",
+                         "ByteLevel or Metaspace must be the last of at most %d pre-tokenizers",
                          SPLITTER_MAX_STAGES);
+    const bool is_split = strcmp(type, "Split") == 0;
+    if (spaces_are_marks && is_split && only_splits_at_spaces(spec))
+        return OK;
+    if (spaces_are_marks && (is_split || strcmp(type, "ByteLevel") == 0))
+        return error_set(err, ERR_UNSUPPORTED, "this %s is not supported after Replace", type);
     split_stage *stage = &self->stages[self->stage_count++];
-    if (strcmp(type, "Split") == 0)
+    if (is_split)
         return read_split(stage, spec, err);
+    if (strcmp(type, "Metaspace") == 0) {
+        self->has_metaspace = true;
+        return read_metaspace(stage, spec, err);
+    }
     if (strcmp(type, "Digits") == 0) {
         const bool individual = json_is_true(json_member(spec, "individual_digits"));
         return compile_regex(stage, individual ? DIGIT_PATTERN : DIGIT_PATTERN "+", err);
@@ -112,21 +151,29 @@ static status read_step(splitter *self, const json_t *spec, error *err)
     if (strcmp(type, "ByteLevel") != 0)
         return error_set(err, ERR_UNSUPPORTED, "the pre-tokenizer %s is not supported", type);
     self->is_byte_level = true;
-    stage->add_prefix_space = json_is_true(json_member(spec, "add_prefix_space"));
+    stage->prefix =
+        json_is_true(json_member(spec, "add_prefix_space")) ? PREFIX_ALWAYS : PREFIX_NEVER;
     if (!json_is_false(json_member(spec, "use_regex")))
         return compile_regex(stage, BYTE_LEVEL_PATTERN, err);
-    if (!stage->add_prefix_space) /* nothing is left for this stage to do */
+    if (stage->prefix == PREFIX_NEVER) /* nothing is left for this stage to do */
         self->stage_count--;
     return OK;
 }
 
-status splitter_read(splitter *self, const json_t *spec, error *err)
+status splitter_read(splitter *self, const json_t *spec, bool spaces_are_marks, error *err)
 {
     if (spec)
-        TRY(read_step(self, spec, err));
-    if (!self->is_byte_level)
-        return error_set(err, ERR_UNSUPPORTED, "it has no ByteLevel pre-tokenizer");
+        TRY(read_step(self, spec, spaces_are_marks, err));
+    if (!self->is_byte_level && !self->has_metaspace && !spaces_are_marks)
+        return error_set(
+            err, ERR_UNSUPPORTED,
+            "it has no ByteLevel pre-tokenizer, and does not turn spaces into " SPACE_MARK);
     return OK;
+}
+
+prefix_rule splitter_prefix(const splitter *self)
+{
+    return self->stage_count > 0 ? self->stages[self->stage_count - 1].prefix : PREFIX_NEVER;
 }
 
 void splitter_free(splitter *self)
@@ -212,7 +259,7 @@ static int find_match(const split_stage *stage, split_scratch *scratch, const ch
 status split_text(const split_stage *stage, split_scratch *scratch, const char *text, size_t length,
                   buffer *pieces, error *err)
 {
-    const char *subject = make_subject(&scratch->subject, text, length);
+    const char *subject = stage->pattern ? make_subject(&scratch->subject, text, length) : text;
     if (!subject)
         return error_memory(err, "splitting text into words");
     /* Enough for any pattern that backtracks a few times over each byte. */

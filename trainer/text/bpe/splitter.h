@@ -22,22 +22,31 @@ typedef enum {
     SPLIT_CONTIGUOUS,
 } split_behavior;
 
+/* Which pieces the caller first makes start with a space. */
+typedef enum {
+    PREFIX_NEVER,
+    PREFIX_FIRST, /* the one at the very start of the text */
+    PREFIX_ALWAYS,
+} prefix_rule;
+
 typedef struct {
     pcre2_code *pattern; /* nullptr keeps the piece whole */
     bool has_machine_code;
     split_behavior behavior;
-    bool invert;           /* what lies between the matches counts as the matches */
-    bool add_prefix_space; /* the caller first makes each piece start with a space */
+    bool invert; /* what lies between the matches counts as the matches */
+    prefix_rule prefix;
 } split_stage;
 
 typedef struct {
     split_stage stages[SPLITTER_MAX_STAGES];
     size_t stage_count;
-    bool is_byte_level;
+    bool is_byte_level, has_metaspace; /* one of these is the last step, if there is either */
 } splitter;
 
-/* `spec` is the "pre_tokenizer" of a tokenizer.json. Its last step must be ByteLevel. */
-status splitter_read(splitter *self, const json_t *spec, error *err);
+/* `spec` is the "pre_tokenizer" of a tokenizer.json. `spaces_are_marks` where the normalizer has
+ * replaced them. */
+status splitter_read(splitter *self, const json_t *spec, bool spaces_are_marks, error *err);
+prefix_rule splitter_prefix(const splitter *self);
 void splitter_free(splitter *self);
 
 /* One thread's matching state. */

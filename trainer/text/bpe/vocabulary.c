@@ -77,14 +77,42 @@ status vocabulary_define(vocabulary *self, int32_t id, const char *bytes, size_t
     return claim_bytes(self, id, offset, err);
 }
 
+status vocabulary_define_unmarked(vocabulary *self, int32_t id, const char *text, error *err)
+{
+    const size_t offset = self->bytes.size;
+    for (const char *mark; (mark = strstr(text, SPACE_MARK)); text = mark + SPACE_MARK_BYTES) {
+        buffer_append(&self->bytes, text, (size_t)(mark - text));
+        buffer_append_text(&self->bytes, " ");
+    }
+    buffer_append_text(&self->bytes, text);
+    return claim_bytes(self, id, offset, err);
+}
+
+int fallback_byte(const char *spelling)
+{
+    if (strncmp(spelling, "<0x", 3) != 0 || strspn(spelling + 3, "0123456789ABCDEF") != 2 ||
+        strcmp(spelling + 5, ">") != 0)
+        return -1;
+    return (int)strtol(spelling + 3, nullptr, 16);
+}
+
 static status read_token(vocabulary *self, int32_t id, const char *spelling, error *err)
 {
     if (self->places[id].length > 0)
         return error_set(err, ERR_INPUT, "two tokens have the id %d; replace the file", id);
     const size_t offset = self->bytes.size;
-    if (!append_unspelled(&self->bytes, spelling, strlen(spelling)))
+    if (self->marks_spaces) {
+        const int byte = fallback_byte(spelling);
+        if (byte >= 0)
+            return vocabulary_define(self, id, &(char){(char)byte}, 1, err);
+        TRY(vocabulary_define_unmarked(self, id, spelling, err));
+        if (strchr(spelling, ' ')) /* merging sees marks only */
+            return OK;
+    } else if (append_unspelled(&self->bytes, spelling, strlen(spelling))) {
+        TRY(claim_bytes(self, id, offset, err));
+    } else {
         return vocabulary_define(self, id, spelling, strlen(spelling), err);
-    TRY(claim_bytes(self, id, offset, err));
+    }
     self->slots[find_slot(self, self->bytes.data + offset, self->places[id].length)] = id;
     return OK;
 }
@@ -115,8 +143,6 @@ static status allocate_tables(vocabulary *self, json_t *vocab, size_t spare_ids,
 
 status vocabulary_read(vocabulary *self, json_t *vocab, size_t spare_ids, error *err)
 {
-    if (json_object_size(vocab) == 0)
-        return error_set(err, ERR_INPUT, "model.vocab must map tokens to ids; replace the file");
     TRY(allocate_tables(self, vocab, spare_ids, err));
     for (void *at = json_object_iter(vocab); at; at = json_object_iter_next(vocab, at)) {
         const int32_t id = (int32_t)json_integer_value(json_object_iter_value(at));

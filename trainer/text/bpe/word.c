@@ -1,6 +1,7 @@
 #include "text/bpe/word.h"
 
 #include "base/numbers.h"
+#include "text/utf8.h"
 
 constexpr int FIRST_WINDOW_BYTES = 256;
 
@@ -68,21 +69,42 @@ static void apply(merging *word, candidate pair)
     queue_pair(word, index);
 }
 
-static int32_t list_bytes(const merge_table *self, const char *word, size_t length,
-                          word_token *symbols)
+/* The token of the character that begins `text`, or else of its first byte. A window may begin or
+ * end within a character. */
+static int32_t find_character(const merge_table *self, const char *text, size_t length,
+                              uint32_t *size)
+{
+    const size_t announced = utf8_announced_length((unsigned char)text[0]);
+    if (announced > 1 && announced <= length) {
+        const int32_t id = starts_with_mark(text, length)
+                               ? self->byte_ids[' ']
+                               : vocabulary_find(self->tokens, text, announced);
+        if (id != TOKEN_NONE || !self->covers_all_text) {
+            *size = (uint32_t)announced;
+            return id;
+        }
+    }
+    return self->byte_ids[(unsigned char)text[0]];
+}
+
+static int32_t list_symbols(const merge_table *self, const char *word, size_t length,
+                            word_token *symbols)
 {
     int32_t count = 0;
     bool after_unknown = false;
-    for (uint32_t at = 0; at < length; at++) {
-        const int32_t known = self->byte_ids[(unsigned char)word[at]];
+    const bool by_characters = self->tokens->marks_spaces;
+    for (uint32_t at = 0, size; at < length; at += size) {
+        size = 1;
+        const int32_t known = by_characters ? find_character(self, word + at, length - at, &size)
+                                            : self->byte_ids[(unsigned char)word[at]];
         const int32_t id = known != TOKEN_NONE ? known : self->unknown_id;
         if (id == TOKEN_NONE)
             continue;
         if (known == TOKEN_NONE && after_unknown && self->fuse_unknown) {
-            symbols[count - 1].span.end = at + 1;
+            symbols[count - 1].span.end = at + size;
             continue;
         }
-        symbols[count] = (word_token){id, {at, at + 1}, count - 1, count + 1};
+        symbols[count] = (word_token){id, {at, at + size}, count - 1, count + 1};
         count++;
         after_unknown = known == TOKEN_NONE;
     }
@@ -105,7 +127,7 @@ static word_token *merge_window(const merge_table *self, merge_scratch *scratch,
     };
     if (!state.symbols || !state.heap)
         return nullptr;
-    const int32_t listed = list_bytes(self, text, length, state.symbols);
+    const int32_t listed = list_symbols(self, text, length, state.symbols);
     for (int32_t i = 0; i < listed; i++)
         queue_pair(&state, i);
     while (state.queued > 0)

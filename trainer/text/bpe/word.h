@@ -1,5 +1,5 @@
-/* Byte-pair encoding of one word: start from its bytes, and join the best-ranked pair of
- * neighbours, the leftmost first, until no pair has a rule. The time is linear in the word's
+/* Byte-pair encoding of one word: start from its bytes or characters, and join the best-ranked pair
+ * of neighbours, the leftmost first, until no pair has a rule. The time is linear in the word's
  * length, unless the rules make tokens depend on distant bytes; it is then O(n log^2 n). */
 #ifndef VULKORA_TEXT_BPE_WORD_H
 #define VULKORA_TEXT_BPE_WORD_H
