@@ -136,7 +136,8 @@ status builder_add_text(example_builder *self, const char *text, size_t size, bo
 {
     TRY(builder_need_tokenizer(self, err));
     token_list list;
-    TRY(token_encode(self->encoder, text, size, 0, &list, err));
+    const unsigned flags = builder_length(self) > 0 ? ENCODE_CONTINUE : 0;
+    TRY(token_encode(self->encoder, text, size, flags, &list, err));
     builder_add_tokens(self, list.ids, list.count, trained);
     return OK;
 }

@@ -62,7 +62,7 @@ bool builder_noted(const example_builder *self, row_note note);
 int builder_length(const example_builder *self);
 void builder_add_token(example_builder *self, int32_t id, int32_t label);
 void builder_add_tokens(example_builder *self, const int32_t *ids, size_t count, bool trained);
-/* Tokenizes the text on its own, adding no special token. */
+/* Continues the example's text, with no token across the seam and no special token added. */
 status builder_add_text(example_builder *self, const char *text, size_t size, bool trained,
                         error *err);
 /* Plain text opens with the post-processor's tokens, unless it brings its own, and closes with a

@@ -70,7 +70,7 @@ static status add_piece(const draft *self, text_span piece, size_t first_span, b
     example_builder *builder = self->finder.builder;
     token_list list;
     TRY(token_encode(builder->encoder, self->text.data + piece.start, piece.end - piece.start,
-                     ENCODE_SPANS, &list, err));
+                     ENCODE_SPANS | (piece.start > 0 ? ENCODE_CONTINUE : 0), &list, err));
     const int first_token = builder_length(builder);
     builder_add_tokens(builder, list.ids, list.count, true);
     if (builder->labels.failed || builder->ids.failed)
@@ -83,7 +83,8 @@ static status add_piece(const draft *self, text_span piece, size_t first_span, b
         const size_t end = piece.start + list.spans[i].end;
         while (span < past && span->bytes.end <= start)
             span++;
-        const bool inside = span < past && span->bytes.start < end;
+        /* A space that the tokenizer adds is empty, and belongs to what follows it. */
+        const bool inside = span < past && span->bytes.start < MAX(end, start + 1);
         if (inside && span->is_answer)
             builder->answer_end = first_token + (int)i + 1;
         if (!token_is_trained(self, list.ids[i], inside ? span : nullptr,

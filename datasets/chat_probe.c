@@ -6,6 +6,31 @@
 #include <ctype.h>
 #include <string.h>
 
+static status encode_after_content(token_encoder *encoder, const char *text, size_t size,
+                                   token_list *out, error *err)
+{
+    TRY(token_encode(encoder, CONTENT_MARK, strlen(CONTENT_MARK), 0, out, err));
+    return token_encode(encoder, text, size, ENCODE_SPANS | ENCODE_CONTINUE, out, err);
+}
+
+/* Some SentencePiece-style files match their special tokens only after a space. */
+static status check_terminator_is_found(const chat_format *self, const tokenizer *tokens,
+                                        token_encoder *encoder, error *err)
+{
+    if (!tokenizer_is_special(tokens, self->terminator))
+        return OK;
+    size_t size;
+    const char *text = tokenizer_token_bytes(tokens, self->terminator, &size);
+    token_list list;
+    TRY(encode_after_content(encoder, text, size, &list, err));
+    if (list.count == 1 && list.ids[0] == self->terminator)
+        return OK;
+    return error_set(err, ERR_INPUT,
+                     "the tokenizer splits %.*s where it follows an answer, so the model could not "
+                     "learn to stop; set \"normalized\" to false for it in tokenizer.json",
+                     (int)size, text);
+}
+
 static status choose_own_terminator(chat_format *self, const data_settings *settings,
                                     const tokenizer *tokens, error *err)
 {
@@ -26,10 +51,12 @@ static status read_tail(chat_format *self, const data_settings *settings, const 
                         token_encoder *encoder, const char *tail, error *err)
 {
     size_t end = strlen(tail);
-    if (text_is_blank(tail, end))
-        return choose_own_terminator(self, settings, tokens, err);
+    if (text_is_blank(tail, end)) {
+        TRY(choose_own_terminator(self, settings, tokens, err));
+        return check_terminator_is_found(self, tokens, encoder, err);
+    }
     token_list list;
-    TRY(token_encode(encoder, tail, end, ENCODE_SPANS, &list, err));
+    TRY(encode_after_content(encoder, tail, end, &list, err));
     for (size_t i = 0; i < list.count; i++) {
         if (chat_format_can_end_turn(self, settings, tokens, list.ids[i])) {
             self->terminator = list.ids[i];
@@ -45,7 +72,7 @@ static status read_tail(chat_format *self, const data_settings *settings, const 
         log_warning("the chat template ends a turn with \"%.*s\", which is not one token of this "
                     "model; generation will need it as a stop string",
                     (int)end, tail);
-    return OK;
+    return check_terminator_is_found(self, tokens, encoder, err);
 }
 
 typedef struct {

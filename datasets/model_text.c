@@ -2,19 +2,21 @@
 
 #include <string.h>
 
-/* The tokens that the post-processor adds come from no text, so their spans are empty. */
+/* The post-processor's tokens lie around the text's own. Those after it start at its end. */
 static status find_added_tokens(model_text *self, error *err)
 {
     token_encoder *encoder = nullptr;
     TRY(token_encoder_create(self->tokens, &encoder, err));
-    token_list list = {};
-    const status st = token_encode(encoder, "a", 1, ENCODE_ADD_SPECIAL | ENCODE_SPANS, &list, err);
-    buffer *side = &self->before_text;
-    for (size_t i = 0; st == OK && i < list.count; i++) {
-        if (list.spans[i].start == list.spans[i].end)
-            buffer_append(side, &list.ids[i], sizeof(int32_t));
-        else
-            side = &self->after_text;
+    token_list own, list;
+    status st = token_encode(encoder, "a", 1, 0, &own, err);
+    if (st == OK)
+        st = token_encode(encoder, "a", 1, ENCODE_ADD_SPECIAL | ENCODE_SPANS, &list, err);
+    if (st == OK) {
+        size_t end = list.count;
+        while (end > own.count && list.spans[end - 1].start == 1)
+            end--;
+        buffer_append(&self->before_text, list.ids, (end - own.count) * sizeof *list.ids);
+        buffer_append(&self->after_text, list.ids + end, (list.count - end) * sizeof *list.ids);
     }
     token_encoder_free(encoder);
     if (self->before_text.failed || self->after_text.failed)
