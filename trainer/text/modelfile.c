@@ -101,7 +101,11 @@ static status write_chat_template(const modelfile_request *request, arena *pool,
         drop_bos(&shape, request->added_bos);
     const char *source = chat_template_source(request->chat);
     buffer_append_text(out, "\n# The chat template, in Go. \"between\" gives the text that joins "
-                            "two parts of a prompt.\nTEMPLATE \"\"\"");
+                            "two parts of a prompt.\n");
+    if (shape.tools_fit == FIT_EXACT)
+        buffer_append_text(out, "# Unlike training, Ollama sorts the keys of tools' parameters and "
+                                "of calls' arguments.\n");
+    buffer_append_text(out, "TEMPLATE \"\"\"");
     go_template_write(&shape, strstr(source, "</think>"), out);
     buffer_append_text(out, "\"\"\"\n");
     return OK;

@@ -48,7 +48,8 @@ static const probe_group tool_probes = {
 /* Rarer conversations, which templates may refuse. Ollama makes those that start with the assistant
  * when it cuts a long chat to fit the context. */
 static const char *const rare_turns[] = {"au", "sau", "uasu", "usu", "s"};
-static const char *const rare_tool_turns[] = {"tuCrr", "tucru", "tau", "tcr", "tr", "tuxrasu"};
+static const char *const rare_tool_turns[] = {"tuCrr", "tucru", "tucrsu", "tuc", "tucu", "tucau",
+                                              "tur",   "tuar",  "tau",    "tcr", "tr"};
 
 /* Learns from every script, even after one has disagreed. */
 static bool learn_scripts(prober *probe, const probe_group *group, unsigned awkward,
