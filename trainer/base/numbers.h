@@ -52,29 +52,28 @@ static inline uint16_t f32_to_bf16(float value)
     return (uint16_t)((bits + 0x7fffu + (bits >> 16 & 1u)) >> 16);
 }
 
+/* Like the next, it computes every case and then selects, so that loops over it vectorize. */
 static inline float f16_to_f32(uint16_t half)
 {
     const uint32_t sign = (uint32_t)(half & 0x8000u) << 16;
-    const uint32_t magnitude = half & 0x7fffu;
-    if (magnitude >= 0x7c00u) /* infinity or NaN */
-        return f32_from_bits(sign | 0x7f800000u | magnitude << 13);
-    if (magnitude < 0x0400u) /* subnormal */
-        return f32_from_bits(sign | f32_bits((float)magnitude * 0x1p-24f));
-    return f32_from_bits(sign | ((magnitude << 13) + (112u << 23)));
+    const int32_t magnitude = half & 0x7fff;
+    const uint32_t subnormal = f32_bits((float)magnitude * 0x1p-24f);
+    const uint32_t bias = magnitude >= 0x7c00 ? 224u : 112u; /* infinity and NaN stay so */
+    const uint32_t normal = ((uint32_t)magnitude << 13) + (bias << 23);
+    return f32_from_bits(sign | (magnitude < 0x0400 ? subnormal : normal));
 }
 
 /* Rounds to nearest, ties to even; overflows to infinity. */
 static inline uint16_t f32_to_f16(float value)
 {
     const uint32_t sign = f32_bits(value) >> 16 & 0x8000u;
-    const uint32_t magnitude = f32_bits(value) & 0x7fffffffu;
-    if (magnitude > 0x7f800000u)
-        return (uint16_t)(sign | 0x7e00u);
-    if (magnitude >= f32_bits(65520.0f))
-        return (uint16_t)(sign | 0x7c00u);
-    if (magnitude < f32_bits(0x1p-14f)) /* adding 0.5 rounds to a multiple of 2^-24 */
-        return (uint16_t)(sign | (f32_bits(f32_from_bits(magnitude) + 0.5f) - f32_bits(0.5f)));
-    return (uint16_t)(sign | (magnitude - (112u << 23) + 0xfffu + (magnitude >> 13 & 1u)) >> 13);
+    const int32_t magnitude = (int32_t)(f32_bits(value) & 0x7fffffffu);
+    /* Adding 0.5 rounds to a multiple of 2^-24. */
+    const int32_t subnormal =
+        (int32_t)(f32_bits(f32_from_bits((uint32_t)magnitude) + 0.5f) - f32_bits(0.5f));
+    const int32_t normal = (magnitude - (112 << 23) + 0xfff + (magnitude >> 13 & 1)) >> 13;
+    const int32_t finite = magnitude < (int32_t)f32_bits(0x1p-14f) ? subnormal : normal;
+    return (uint16_t)(sign | (magnitude > 0x7f800000 ? 0x7e00 : MIN(finite, 0x7c00)));
 }
 
 #endif

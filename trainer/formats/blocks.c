@@ -5,13 +5,13 @@
 #include "formats/weights.h"
 #include "shaders/iq4_codes.h"
 
-static float half_at(const uint8_t *bytes)
+INLINE float half_at(const uint8_t *bytes)
 {
     return f16_to_f32((uint16_t)(bytes[0] | bytes[1] << 8));
 }
 
 /* `count` bytes hold the first `count` codes in their low nibbles, and the rest in their high. */
-static void split_nibbles(const uint8_t *restrict bytes, int count, int8_t *restrict codes)
+INLINE void split_nibbles(const uint8_t *restrict bytes, int count, int8_t *restrict codes)
 {
     for (int i = 0; i < count; i++) {
         codes[i] = (int8_t)(bytes[i] & 15);
@@ -19,14 +19,14 @@ static void split_nibbles(const uint8_t *restrict bytes, int count, int8_t *rest
     }
 }
 
-static void look_up_iq4(int8_t *codes, int count)
+INLINE void look_up_iq4(int8_t *codes, int count)
 {
     static const int8_t values[16] = {IQ4_CODE_VALUES};
     for (int i = 0; i < count; i++)
         codes[i] = values[codes[i]];
 }
 
-static void set_pair(unpacked_block *out, int pair, int scale, int least)
+INLINE void set_pair(unpacked_block *out, int pair, int scale, int least)
 {
     out->group_scales[2 * pair] = out->group_scales[2 * pair + 1] = (int8_t)scale;
     out->group_leasts[2 * pair] = out->group_leasts[2 * pair + 1] = (uint8_t)least;
@@ -34,9 +34,11 @@ static void set_pair(unpacked_block *out, int pair, int scale, int least)
 
 /* Q4_0, Q4_1, Q5_0, Q5_1 and IQ4_NL: scale, an offset in the _1 formats, a fifth bit for each code
  * [4] in the Q5 formats, nibbles [16]. Without an offset the codes are centred on zero. */
-static void unpack_small(const uint8_t *block, bool has_offset, bool five_bits, int centre,
+INLINE void unpack_small(const uint8_t *block, bool has_offset, bool five_bits, int centre,
                          unpacked_block *out)
 {
+    static const uint16_t bit_masks[16] = {1,   2,   4,    8,    16,   32,   64,    128,
+                                           256, 512, 1024, 2048, 4096, 8192, 16384, 32768};
     const uint8_t *fifths = block + (has_offset ? 4 : 2);
     uint32_t fifth_bits = 0;
     if (five_bits)
@@ -44,13 +46,17 @@ static void unpack_small(const uint8_t *block, bool has_offset, bool five_bits, 
     out->scale = half_at(block);
     out->least = has_offset ? -half_at(block + 2) : 0;
     set_pair(out, 0, 1, has_offset);
-    split_nibbles(fifths + (five_bits ? 4 : 0), 16, out->codes);
-    for (int i = 0; i < 32; i++)
-        out->codes[i] = (int8_t)((out->codes[i] | (int)(fifth_bits >> i & 1) << 4) - centre);
+    const uint8_t *nibbles = fifths + (five_bits ? 4 : 0);
+    for (int half = 0; half < 2; half++)
+#pragma omp simd
+        for (int i = 0; i < 16; i++) {
+            const int fifth = (uint16_t)(fifth_bits >> 16 * half) & bit_masks[i] ? 16 : 0;
+            out->codes[16 * half + i] = (int8_t)((nibbles[i] >> 4 * half & 15) + fifth - centre);
+        }
 }
 
 /* Scale, codes [32]. */
-static void unpack_q8_0(const uint8_t *block, unpacked_block *out)
+INLINE void unpack_q8_0(const uint8_t *block, unpacked_block *out)
 {
     out->scale = half_at(block);
     out->least = 0;
@@ -60,7 +66,7 @@ static void unpack_q8_0(const uint8_t *block, unpacked_block *out)
 
 /* Q4_K and Q5_K: scale, least, eight 6-bit scales and leasts [12], in Q5_K fifth bits [32], and
  * nibbles [4][32]. The last four scales and leasts keep their top bits above the first four. */
-static void unpack_k(const uint8_t *block, bool five_bits, unpacked_block *out)
+INLINE void unpack_k(const uint8_t *block, bool five_bits, unpacked_block *out)
 {
     const uint8_t *packed = block + 4, *fifths = block + 16;
     out->scale = half_at(block);
@@ -77,7 +83,7 @@ static void unpack_k(const uint8_t *block, bool five_bits, unpacked_block *out)
 }
 
 /* Nibbles [2][64], top two bits [2][32], signed group scales [16], scale. */
-static void unpack_q6_k(const uint8_t *block, unpacked_block *out)
+INLINE void unpack_q6_k(const uint8_t *block, unpacked_block *out)
 {
     out->scale = half_at(block + 208);
     out->least = 0;
@@ -94,7 +100,7 @@ static void unpack_q6_k(const uint8_t *block, unpacked_block *out)
 }
 
 /* Scale, the top two bits of eight scales [2], their low nibbles [4], nibbles [8][16]. */
-static void unpack_iq4_xs(const uint8_t *block, unpacked_block *out)
+INLINE void unpack_iq4_xs(const uint8_t *block, unpacked_block *out)
 {
     const int tops = block[2] | block[3] << 8;
     out->scale = half_at(block);
@@ -107,7 +113,7 @@ static void unpack_iq4_xs(const uint8_t *block, unpacked_block *out)
     look_up_iq4(out->codes, 256);
 }
 
-void block_unpack(weight_format format, const uint8_t *block, unpacked_block *out)
+INLINE void unpack(weight_format format, const uint8_t *block, unpacked_block *out)
 {
     switch (format) {
     case WEIGHT_Q4_0:
@@ -141,17 +147,38 @@ void block_unpack(weight_format format, const uint8_t *block, unpacked_block *ou
     }
 }
 
-void blocks_decode(weight_format format, const uint8_t *blocks, size_t count, float *out)
+void block_unpack(weight_format format, const uint8_t *block, unpacked_block *out)
 {
-    const size_t values = weight_block_values(format), bytes = weight_values_bytes(format, values);
+    unpack(format, block, out);
+}
+
+INLINE void decode_as(weight_format format, size_t values, const uint8_t *restrict blocks,
+                      size_t count, float *restrict out)
+{
+    const size_t bytes = weight_values_bytes(format, values);
+    unpacked_block block = {};
     for (size_t done = 0; done < count; done += values, blocks += bytes) {
-        unpacked_block block = {};
-        block_unpack(format, blocks, &block);
-        for (size_t group = 0; group < values / BLOCK_GROUP; group++) {
+        unpack(format, blocks, &block);
+        for (size_t group = 0; group < values / BLOCK_GROUP; group++, out += BLOCK_GROUP) {
             const float scale = block.scale * block.group_scales[group];
             const float least = block.least * block.group_leasts[group];
-            for (size_t i = group * BLOCK_GROUP; i < (group + 1) * BLOCK_GROUP; i++)
-                out[done + i] = scale * block.codes[i] - least;
+#pragma omp simd
+            for (size_t i = 0; i < BLOCK_GROUP; i++)
+                out[i] = scale * block.codes[group * BLOCK_GROUP + i] - least;
         }
     }
+}
+
+CLONED_FOR_AVX2 static void decode(weight_format format, const uint8_t *blocks, size_t count,
+                                   float *out)
+{
+    if (weight_block_values(format) == 32) /* a constant size unrolls the loops */
+        decode_as(format, 32, blocks, count, out);
+    else
+        decode_as(format, BLOCK_VALUES_LIMIT, blocks, count, out);
+}
+
+void blocks_decode(weight_format format, const uint8_t *blocks, size_t count, float *out)
+{
+    decode(format, blocks, count, out);
 }

@@ -25,17 +25,17 @@ INLINE void put_word(uint8_t *to, uint32_t word)
 INLINE void round_to_codes(code_grid grid, const batch *b, const fit *chosen, code_words words)
 {
     float inverses[LANES];
-    for (int lane = 0; lane < LANES; lane++)
+    EACH_LANE
         inverses[lane] = inverse_of(chosen->scale[lane]);
     for (int word = 0; word < grid.size / 4; word++) {
-#pragma omp simd
-        for (int lane = 0; lane < LANES; lane++) {
+        EACH_LANE {
             uint32_t packed = 0;
 #pragma GCC unroll 4
             for (int i = 0; i < 4; i++) {
                 const float x = b->values[4 * word + i][lane];
-                const float code = code_of(grid, x, inverses[lane], chosen->least[lane]);
-                packed += (uint32_t)(int32_t)code << 8 * i;
+                const int32_t code = nearest(steps_to(grid, x, inverses[lane], chosen->least[lane]),
+                                             grid.lowest, grid.highest);
+                packed += (uint32_t)code << 8 * i;
             }
             words[word][lane] = packed + (uint32_t)-grid.lowest * EACH_BYTE;
         }
@@ -45,32 +45,32 @@ INLINE void round_to_codes(code_grid grid, const batch *b, const fit *chosen, co
 /* Eight bits leave too little error for a search to pay. */
 CLONED_FOR_AVX2 static void quantize_q8_0(const float *restrict values, uint8_t *restrict out)
 {
-    constexpr code_grid grid = {32, -127, 127, false};
-    int32_t largest[LANES]; /* the largest magnitude has the largest bits */
+    int32_t largest[LANES];
     uint16_t scales[LANES];
     float inverses[LANES];
     for (int block = 0; block < LANES; block++) {
         int32_t bits = 0;
-#pragma omp simd reduction(max : bits)
+#pragma GCC unroll 1 /* or GCC vectorizes across the blocks */
         for (int i = 0; i < 32; i++)
-            bits = MAX(bits, (int32_t)(f32_bits(values[32 * block + i]) & 0x7fffffffu));
+            bits = MAX(bits, magnitude_bits(values[32 * block + i]));
         largest[block] = bits;
     }
-    for (int block = 0; block < LANES; block++) {
-        const float scale = storable(f32_from_bits((uint32_t)largest[block]) / grid.highest);
-        scales[block] = f32_to_f16(scale);
-        inverses[block] = inverse_of(scale);
-    }
+    EACH_LANE
+        scales[lane] = stored_scale(f32_from_bits((uint32_t)largest[lane]) / 127);
+    EACH_LANE
+        inverses[lane] = inverse_of(f16_to_f32(scales[lane]));
     for (int block = 0; block < LANES; block++, values += 32, out += 34) {
         put_half(out, scales[block]);
         for (int i = 0; i < 32; i++)
-            out[2 + i] = (uint8_t)(int32_t)code_of(grid, values[i], inverses[block], 0);
+            out[2 + i] = (uint8_t)nearest(values[i] * inverses[block], -127, 127);
     }
 }
 
+/* Q4_0 and Q5_0. Two trials lower a model's divergence by about a tenth from plain rounding. */
 INLINE void quantize_small(bool five_bits, const float *values, uint8_t *out)
 {
-    const float top = five_bits ? 16 : 8, spans[] = {top, top - 1};
+    const int top = five_bits ? 16 : 8;
+    const placement places[] = {{(float)top, 0}, {(float)top - 1, 0}};
     const code_grid grid = {32, -top, top - 1, false};
     batch b;
     fit best;
@@ -78,18 +78,18 @@ INLINE void quantize_small(bool five_bits, const float *values, uint8_t *out)
     uint16_t scales[LANES];
     uint32_t fifths[LANES] = {};
     batch_load(grid, values, &b);
-    search(grid, &b, spans, COUNT_OF(spans), &best);
-    for (int lane = 0; lane < LANES; lane++) {
-        best.scale[lane] = storable(best.scale[lane]);
-        scales[lane] = f32_to_f16(best.scale[lane]);
-    }
+    search(grid, &b, places, COUNT_OF(places), &best);
+    EACH_LANE
+        scales[lane] = stored_scale(best.scale[lane]);
+    EACH_LANE
+        best.scale[lane] = f16_to_f32(scales[lane]);
     round_to_codes(grid, &b, &best, words);
     /* The product gathers a bit from each byte in its top four bits. */
     for (int word = 0; five_bits && word < 8; word++)
-        for (int lane = 0; lane < LANES; lane++)
+        EACH_LANE
             fifths[lane] |= (words[word][lane] >> 4 & EACH_BYTE) * 0x10204080 >> 28 << 4 * word;
     for (int word = 0; word < 4; word++)
-        for (int lane = 0; lane < LANES; lane++)
+        EACH_LANE
             words[word][lane] = (words[word][lane] & NIBBLES) | (words[word + 4][lane] & NIBBLES)
                                                                     << 4;
     for (int lane = 0; lane < LANES; lane++) {
@@ -120,7 +120,7 @@ INLINE void choose_units(const float wanted[LANES], int groups, float top, float
         float largest = 0;
         for (int lane = first; lane < first + groups; lane++)
             largest = fabsf(wanted[lane]) > fabsf(largest) ? wanted[lane] : largest;
-        const float unit = storable(largest / top);
+        const float unit = f16_to_f32(stored_scale(largest / top));
         for (int lane = first; lane < first + groups; lane++)
             units[lane] = unit;
     }
@@ -128,42 +128,46 @@ INLINE void choose_units(const float wanted[LANES], int groups, float top, float
 
 /* The multiple of `unit` in [low, high] nearest to `wanted`, or with `other` the one on its other
  * side. The largest multiple stays, so that quantizing again finds the same unit. */
-INLINE float multiple_near(float wanted, float unit, float low, float high, bool other)
+INLINE float multiple_near(float wanted, float unit, int low, int high, bool other)
 {
-    const float exact = clamp(wanted * inverse_of(unit), low, high), whole = nearest(exact);
-    const float next = clamp(whole + (exact < whole ? -1.0f : 1.0f), low, high);
-    return unit * (other && fabsf(whole) < MAX(high, -low) ? next : whole);
+    const float exact = wanted * inverse_of(unit);
+    const int whole = nearest(exact, low, high);
+    const int next = nearest(exact + copysignf(0.5f, exact - (float)whole), low, high);
+    const bool moves = other & (whole != (low < 0 ? low : high));
+    return unit * (float)(moves ? next : whole);
 }
 
 INLINE void count_units(const float multiples[LANES], const float units[LANES],
                         uint8_t counts[LANES])
 {
-    for (int lane = 0; lane < LANES; lane++)
-        counts[lane] = (uint8_t)(int32_t)nearest(multiples[lane] * inverse_of(units[lane]));
+    EACH_LANE
+        counts[lane] = (uint8_t)nearest(multiples[lane] * inverse_of(units[lane]), -128, 127);
 }
 
 CLONED_FOR_AVX2 static void quantize_q4_k(const float *values, uint8_t *out)
 {
     constexpr code_grid grid = {32, 0, 15, true};
-    static const float spans[] = {15, 14, 14.5f, 15.5f, 16};
+    static const placement places[] = {
+        {15, 0},       {14, 0},        {14.6f, 0},       {15.45f, 0},      {14.6f, 0.4f},
+        {14.2f, 0.4f}, {15.05f, 0.4f}, {15.45f, -0.45f}, {15.05f, -0.45f}, {15.9f, -0.45f}};
     batch b;
     fit wanted, best;
     code_words words;
     float scale_units[LANES], least_units[LANES];
     uint8_t scales[LANES], leasts[LANES];
     batch_load(grid, values, &b);
-    search(grid, &b, spans, COUNT_OF(spans), &wanted);
+    search(grid, &b, places, COUNT_OF(places), &wanted);
     choose_units(wanted.scale, 8, 63, scale_units);
     choose_units(wanted.least, 8, 63, least_units);
     for (int corner = 0; corner < 4; corner++) {
         fit trial;
-        for (int lane = 0; lane < LANES; lane++) {
+        EACH_LANE {
             trial.scale[lane] =
                 multiple_near(wanted.scale[lane], scale_units[lane], 0, 63, corner & 1);
             trial.least[lane] =
                 multiple_near(wanted.least[lane], least_units[lane], 0, 63, corner & 2);
         }
-        measure(grid, &b, false, &trial);
+        measure(grid, &b, true, false, &trial);
         keep_better(&trial, corner == 0, &best);
     }
     round_to_codes(grid, &b, &best, words);
@@ -188,19 +192,20 @@ CLONED_FOR_AVX2 static void quantize_q4_k(const float *values, uint8_t *out)
 CLONED_FOR_AVX2 static void quantize_q6_k(const float *values, uint8_t *out)
 {
     constexpr code_grid grid = {16, -32, 31, false};
-    static const float spans[] = {32, 31, 30, 32.4f, 31.6f, 31.3f, 30.6f};
+    static const placement places[] = {{32, 0},    {31, 0},    {30, 0},    {29, 0},
+                                       {32.4f, 0}, {31.6f, 0}, {31.3f, 0}, {30.6f, 0}};
     batch b;
     fit wanted, best;
     code_words words;
     float units[LANES];
     batch_load(grid, values, &b);
-    search(grid, &b, spans, COUNT_OF(spans), &wanted);
+    search(grid, &b, places, COUNT_OF(places), &wanted);
     choose_units(wanted.scale, 16, -128, units);
     for (int side = 0; side < 2; side++) {
         fit trial = {};
-        for (int lane = 0; lane < LANES; lane++)
+        EACH_LANE
             trial.scale[lane] = multiple_near(wanted.scale[lane], units[lane], -128, 127, side);
-        measure(grid, &b, false, &trial);
+        measure(grid, &b, true, false, &trial);
         keep_better(&trial, side == 0, &best);
     }
     round_to_codes(grid, &b, &best, words);
@@ -220,26 +225,38 @@ CLONED_FOR_AVX2 static void quantize_q6_k(const float *values, uint8_t *out)
     put_half(out + 208, f32_to_f16(units[0]));
 }
 
+static void quantize_batch(weight_format format, const float *values, uint8_t *out)
+{
+    switch (format) {
+    case WEIGHT_Q4_0:
+        quantize_q4_0(values, out);
+        break;
+    case WEIGHT_Q5_0:
+        quantize_q5_0(values, out);
+        break;
+    case WEIGHT_Q4_K:
+        quantize_q4_k(values, out);
+        break;
+    case WEIGHT_Q6_K:
+        quantize_q6_k(values, out);
+        break;
+    default:
+        assert(format == WEIGHT_Q8_0);
+        quantize_q8_0(values, out);
+    }
+}
+
 void blocks_quantize(weight_format format, const float *values, size_t count, uint8_t *out)
 {
-    static const struct {
-        void (*quantize)(const float *values, uint8_t *out);
-        size_t group_size;
-    } quantizers[WEIGHT_FORMAT_COUNT] = {
-        [WEIGHT_Q8_0] = {quantize_q8_0, 32}, [WEIGHT_Q4_0] = {quantize_q4_0, 32},
-        [WEIGHT_Q5_0] = {quantize_q5_0, 32}, [WEIGHT_Q4_K] = {quantize_q4_k, 32},
-        [WEIGHT_Q6_K] = {quantize_q6_k, 16},
-    };
-    assert(quantizers[format].quantize);
-    const size_t step = LANES * quantizers[format].group_size;
+    const size_t step = (size_t)LANES * (format == WEIGHT_Q6_K ? 16 : 32);
     const size_t step_bytes = weight_values_bytes(format, step);
     for (; count >= step; count -= step, values += step, out += step_bytes)
-        quantizers[format].quantize(values, out);
+        quantize_batch(format, values, out);
     if (count > 0) {
         float padded[LANES * GROUP_LIMIT] = {};
         uint8_t blocks[LANES * 34]; /* Q8_0's are the largest */
         memcpy(padded, values, count * sizeof *values);
-        quantizers[format].quantize(padded, blocks);
+        quantize_batch(format, padded, blocks);
         memcpy(out, blocks, weight_values_bytes(format, count));
     }
 }

@@ -13,58 +13,77 @@
 constexpr int LANES = 16;
 constexpr int GROUP_LIMIT = 32;
 constexpr float F16_LARGEST = 65504;
+constexpr float VALUE_LIMIT = 0x1p28f; /* beyond every format, with room for squares */
+
+#define EACH_LANE _Pragma("omp simd") for (int lane = 0; lane < LANES; lane++)
 
 /* A value is scale x code - least, with the code in [lowest, highest]. */
 typedef struct {
     int size; /* of a group */
-    float lowest, highest;
+    int lowest, highest;
     bool has_least;
 } code_grid;
 
 typedef struct {
     alignas(32) float values[GROUP_LIMIT][LANES];
-    float weights[GROUP_LIMIT][LANES]; /* of each value's squared error */
-    float low[LANES], high[LANES];     /* the extremes */
-    float w[LANES], wx[LANES];         /* the sums of weights and of weighted values */
+    float low[LANES], high[LANES]; /* the extremes; a least cannot be negative, so low <= 0 */
+    float sum[LANES];
 } batch;
 
-/* A scale and a least for each lane. `cost` is the weighted squared error, less a constant. */
+/* A scale and a least for each lane. `cost` is the squared error, less a constant. */
 typedef struct {
     float scale[LANES], least[LANES], cost[LANES];
 } fit;
 
-/* NaN becomes `low`. */
-INLINE float clamp(float value, float low, float high)
+/* Limits are applied to a float's bits, which order as its magnitude does. That vectorizes well,
+ * and turns NaN into a number. */
+INLINE int32_t magnitude_bits(float value)
 {
-    const float raised = MAX(value, low);
-    return MIN(raised, high);
+    return (int32_t)(f32_bits(value) & 0x7fffffffu);
 }
 
-/* Adding this leaves the nearest integer in a float's low bits, in two's complement. */
-constexpr float ROUNDER = 0x1.8p23f;
-
-INLINE float nearest(float value)
+INLINE float limit_magnitude(float value, float low, float high)
 {
-    return value + ROUNDER - ROUNDER;
+    const int32_t raised = MAX(magnitude_bits(value), magnitude_bits(low));
+    return copysignf(f32_from_bits((uint32_t)MIN(raised, magnitude_bits(high))), value);
 }
 
-/* Zero for a scale too small to store, which makes every code zero. */
+constexpr float ROUNDER = 0x1.8p23f; /* its last bit is worth one */
+
+/* ROUNDER plus the nearest integer in [low, high], ties to even. */
+INLINE float raised_nearest(float value, int32_t low, int32_t high)
+{
+    const int32_t zero = magnitude_bits(ROUNDER);
+    const int32_t bits = MAX((int32_t)f32_bits(value + ROUNDER), zero + low);
+    return f32_from_bits((uint32_t)MIN(bits, zero + high));
+}
+
+INLINE int32_t nearest(float value, int32_t low, int32_t high)
+{
+    return (int32_t)(f32_bits(raised_nearest(value, low, high)) - f32_bits(ROUNDER));
+}
+
+/* `value`, or zero where `scale` is too small to matter. */
+INLINE float unless_negligible(float scale, float value)
+{
+    return f32_from_bits(f32_bits(value) & -(uint32_t)(fabsf(scale) > 0x1p-40f));
+}
+
 INLINE float inverse_of(float scale)
 {
-    return fabsf(scale) > 0x1p-40f ? 1 / scale : 0;
+    return unless_negligible(scale, 1 / scale);
 }
 
-/* The nearest finite f16, but never zero in place of a scale that could give a code. */
-INLINE float storable(float scale)
+/* The nearest finite f16. Among the few lowest, rounding down would clip much, so this leans up. */
+INLINE uint16_t stored_scale(float scale)
 {
-    const float size = fabsf(scale) > 0x1p-40f ? clamp(fabsf(scale), 0x1p-24f, F16_LARGEST) : 0;
-    return f16_to_f32(f32_to_f16(size > 0 ? copysignf(size, scale) : 0));
+    const float raised = scale + copysignf(fabsf(scale) < 0x1p-20f ? 0x1.cp-26f : 0, scale);
+    return f32_to_f16(unless_negligible(scale, limit_magnitude(raised, 0x1p-24f, F16_LARGEST)));
 }
 
-INLINE float code_of(code_grid grid, float value, float inverse, float least)
+INLINE float steps_to(code_grid grid, float value, float inverse, float least)
 {
-    const float shifted = grid.has_least ? value + least : value;
-    return nearest(clamp(shifted * inverse, grid.lowest, grid.highest));
+    return (grid.has_least ? value + least : value) * inverse;
 }
 
 /* Four values from each of four groups become four lanes of four rows. */
@@ -85,89 +104,113 @@ INLINE void transpose_four(const float *from, int stride, float *to)
         memcpy(to + i * LANES, &out[i], sizeof out[i]);
 }
 
-/* Takes LANES groups. Values are limited to what no format exceeds, so no sum overflows. */
+/* Returns whether all values are within VALUE_LIMIT. */
+INLINE bool summarize(code_grid grid, batch *b)
+{
+    float low[LANES] = {}, high[LANES], sum[LANES] = {};
+    memcpy(high, b->values[0], sizeof high);
+    for (int i = 0; i < grid.size; i++)
+        EACH_LANE {
+            const float x = b->values[i][lane];
+            low[lane] = MIN(x, low[lane]);
+            high[lane] = MAX(x, high[lane]);
+            sum[lane] += grid.has_least ? x : 0;
+        }
+    int beyond = 0;
+#pragma omp simd reduction(| : beyond)
+    for (int lane = 0; lane < LANES; lane++) {
+        b->low[lane] = low[lane];
+        b->high[lane] = high[lane];
+        b->sum[lane] = sum[lane];
+        beyond |= (low[lane] < -VALUE_LIMIT) | (high[lane] > VALUE_LIMIT);
+    }
+    return !beyond;
+}
+
+/* Takes LANES groups. */
 INLINE void batch_load(code_grid grid, const float *values, batch *b)
 {
     for (int lane = 0; lane < LANES; lane += 4)
         for (int i = 0; i < grid.size; i += 4)
             transpose_four(values + lane * grid.size + i, grid.size, &b->values[i][lane]);
-#pragma omp simd
-    for (int lane = 0; lane < LANES; lane++) {
-        float low = 0, high = -0x1p28f, w = 0, wx = 0, sum = 0;
-        for (int i = 0; i < grid.size; i++) {
-            const float x = b->values[i][lane] = clamp(b->values[i][lane], -0x1p28f, 0x1p28f);
-            low = MIN(x, low);
-            high = MAX(x, high);
-            sum += fabsf(x);
-        }
-        for (int i = 0; i < grid.size; i++) {
-            const float x = b->values[i][lane];
-            const float weight = b->weights[i][lane] = sum / (float)grid.size + fabsf(x);
-            w += weight;
-            wx += weight * x;
-        }
-        b->low[lane] = low;
-        b->high[lane] = high;
-        b->w[lane] = w;
-        b->wx[lane] = wx;
-    }
+    while (!summarize(grid, b))
+        for (int i = 0; i < grid.size; i++)
+            EACH_LANE
+                b->values[i][lane] = limit_magnitude(b->values[i][lane], 0, VALUE_LIMIT);
 }
 
 /* Rounds each lane to the codes of `trial`, and sets its cost. With `refit`, the scale and the
- * least first move to the least-squares line through those codes. */
-INLINE void measure(code_grid grid, const batch *b, bool refit, fit *trial)
+ * least first move to the least-squares line through those codes. Without `clip`, the caller knows
+ * that no code leaves the grid. */
+INLINE void measure(code_grid grid, const batch *b, bool clip, bool refit, fit *trial)
 {
-#pragma omp simd
-    for (int lane = 0; lane < LANES; lane++) {
-        float scale = trial->scale[lane], least = trial->least[lane], wq = 0, wqq = 0, wqx = 0;
-        const float inverse = inverse_of(scale), w = b->w[lane], wx = b->wx[lane];
-        for (int i = 0; i < grid.size; i++) {
-            const float x = b->values[i][lane], code = code_of(grid, x, inverse, least);
-            const float weighted = b->weights[i][lane] * code;
-            wq += weighted;
-            wqq += weighted * code;
-            wqx += weighted * x;
+    float inverses[LANES], sum_q[LANES] = {}, sum_qq[LANES] = {}, sum_qx[LANES] = {};
+    EACH_LANE
+        inverses[lane] = inverse_of(trial->scale[lane]);
+    for (int i = 0; i < grid.size; i++)
+        EACH_LANE {
+            const float x = b->values[i][lane];
+            const float steps = steps_to(grid, x, inverses[lane], trial->least[lane]);
+            const float q =
+                (clip ? raised_nearest(steps, grid.lowest, grid.highest) : steps + ROUNDER) -
+                ROUNDER;
+            sum_q[lane] += q;
+            sum_qq[lane] += q * q;
+            sum_qx[lane] += q * x;
         }
-        if (refit && grid.has_least) { /* a least cannot be negative */
-            const float spread = w * wqq - wq * wq, free = (wq * wqx - wqq * wx) / spread;
-            least = spread > 0x1p-16f * w * wqq ? MAX(free, 0) : least;
+    EACH_LANE {
+        const float n = (float)grid.size, x = b->sum[lane];
+        const float q = sum_q[lane], qq = sum_qq[lane], qx = sum_qx[lane];
+        float scale = trial->scale[lane], least = trial->least[lane];
+        if (refit && grid.has_least) {
+            const float spread = n * qq - q * q, free = (q * qx - qq * x) / spread;
+            least = spread > 0 ? MAX(free, 0) : least;
         }
         if (refit)
-            scale = wqq > 0 ? (grid.has_least ? wqx + least * wq : wqx) / wqq : scale;
+            scale = qq > 0 ? (grid.has_least ? qx + least * q : qx) / qq : scale;
         trial->scale[lane] = scale;
         trial->least[lane] = least;
-        trial->cost[lane] = scale * (scale * wqq - 2 * wqx) +
-                            (grid.has_least ? least * (least * w + 2 * (wx - scale * wq)) : 0);
+        trial->cost[lane] = scale * (scale * qq - 2 * qx);
+        if (grid.has_least)
+            trial->cost[lane] += least * (least * n + 2 * (x - scale * q));
     }
 }
 
 INLINE void keep_better(const fit *trial, bool first, fit *best)
 {
-#pragma omp simd
-    for (int lane = 0; lane < LANES; lane++) {
-        const bool better = first || trial->cost[lane] < best->cost[lane];
+    EACH_LANE {
+        const bool better = first | (trial->cost[lane] < best->cost[lane]);
         best->scale[lane] = better ? trial->scale[lane] : best->scale[lane];
         best->least[lane] = better ? trial->least[lane] : best->least[lane];
         best->cost[lane] = better ? trial->cost[lane] : best->cost[lane];
     }
 }
 
-/* Tries each of `spans`: the number of steps between a group's extremes or, without a least, from
- * zero to its largest magnitude, which goes to the negative side, where there is one more code.
- * Whole spans find the grid of values that were quantized before. */
-INLINE void search(code_grid grid, const batch *b, const float *spans, int count, fit *best)
+/* Where a trial puts a group's extremes, in steps. Without a least, the largest magnitude is `span`
+ * from zero, on the negative side, which has one more code. With one, the lowest value is at
+ * `start` and the highest `span` above it. Whole numbers find a grid that the values already lie
+ * on; the others clip an extreme, or just happen to round well. */
+typedef struct {
+    float span, start;
+} placement;
+
+/* All errors weigh the same: favouring large values gave no better a model. Unrolling makes a
+ * short list's placements constants. */
+INLINE void search(code_grid grid, const batch *b, const placement *places, int count, fit *best)
 {
+    *best = (fit){};
+#pragma GCC unroll 2
     for (int i = 0; i < count; i++) {
-        const float share = 1 / spans[i], clipped = MAX(spans[i] - grid.highest, 0) / 2;
+        const float share = 1 / places[i].span;
         fit trial;
-#pragma omp simd
-        for (int lane = 0; lane < LANES; lane++) {
+        EACH_LANE {
             const float low = b->low[lane], high = b->high[lane];
             const float scale = share * (grid.has_least ? high - low : high > -low ? -high : -low);
             trial.scale[lane] = scale;
-            trial.least[lane] = grid.has_least ? -low - clipped * scale : 0;
+            trial.least[lane] = grid.has_least ? places[i].start * scale - low : 0;
         }
-        measure(grid, b, true, &trial);
+        const bool clip = grid.has_least || places[i].span > (float)grid.highest;
+        measure(grid, b, clip, true, &trial);
         keep_better(&trial, i == 0, best);
     }
 }

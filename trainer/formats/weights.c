@@ -59,36 +59,40 @@ static uint16_t half_at(const void *values, size_t index)
     return half;
 }
 
+CLONED_FOR_AVX2 static void decode_halves(bool bf16, const void *restrict halves, size_t count,
+                                          float *restrict out)
+{
+    for (size_t i = 0; i < count; i++)
+        out[i] = bf16 ? bf16_to_f32(half_at(halves, i)) : f16_to_f32(half_at(halves, i));
+}
+
+CLONED_FOR_AVX2 static void encode_halves(bool bf16, const float *restrict values, size_t count,
+                                          char *restrict out)
+{
+    for (size_t i = 0; i < count; i++) {
+        const uint16_t half = bf16 ? f32_to_bf16(values[i]) : f32_to_f16(values[i]);
+        memcpy(out + i * sizeof half, &half, sizeof half);
+    }
+}
+
 void floats_decode(weight_format format, const void *values, size_t count, float *out)
 {
-    if (format == WEIGHT_F32) {
+    if (format == WEIGHT_F32)
         memcpy(out, values, count * sizeof *out);
-    } else if (weight_is_block(format)) {
+    else if (weight_is_block(format))
         blocks_decode(format, values, count, out);
-    } else if (format == WEIGHT_BF16) {
-        for (size_t i = 0; i < count; i++)
-            out[i] = bf16_to_f32(half_at(values, i));
-    } else {
-        for (size_t i = 0; i < count; i++)
-            out[i] = f16_to_f32(half_at(values, i));
-    }
+    else
+        decode_halves(format == WEIGHT_BF16, values, count, out);
 }
 
 void floats_encode(weight_format format, const float *values, size_t count, void *out)
 {
-    if (format == WEIGHT_F32) {
+    if (format == WEIGHT_F32)
         memcpy(out, values, count * sizeof *values);
-        return;
-    }
-    if (weight_is_block(format)) {
+    else if (weight_is_block(format))
         blocks_quantize(format, values, count, out);
-        return;
-    }
-    for (size_t i = 0; i < count; i++) {
-        const uint16_t half =
-            format == WEIGHT_BF16 ? f32_to_bf16(values[i]) : f32_to_f16(values[i]);
-        memcpy((char *)out + i * sizeof half, &half, sizeof half);
-    }
+    else
+        encode_halves(format == WEIGHT_BF16, values, count, out);
 }
 
 static float nf4_scale(weight_format format, const void *scales, size_t block)
