@@ -28,3 +28,11 @@ def run(program: str, *arguments: object, **environment: object) -> str:
         text=True,
         check=True,
     ).stdout
+
+
+def peer_program(name: str) -> Path:
+    """Ollama, or one of llama.cpp's programs. `./run test --interop` installs them."""
+    variable = "VULKORA_OLLAMA_BIN" if name == "ollama" else "VULKORA_LLAMA_BIN"
+    if variable not in os.environ:
+        pytest.skip(f"{variable} is not set")
+    return Path(os.environ[variable]) / name
