@@ -151,7 +151,7 @@ static void append_item(buffer *list, const char *item)
 }
 
 /* Ends the message in `err` with the types that there are. */
-static status offer_types(const gguf_listing *listing, error *err)
+static void offer_types(const gguf_listing *listing, error *err)
 {
     buffer types = {};
     for (size_t i = 0; i < listing->count; i++) {
@@ -164,7 +164,6 @@ static status offer_types(const gguf_listing *listing, error *err)
     const error start = *err;
     error_write(err, "%s; its types are %s", start.message, buffer_text(&types));
     buffer_free(&types);
-    return ERR_INPUT;
 }
 
 static status choose(const hub_repo *repo, const gguf_listing *listing, const char *tag,
@@ -182,7 +181,8 @@ static status choose(const hub_repo *repo, const gguf_listing *listing, const ch
     if (best == FITS_NOT) {
         error_write(err, "%s has no GGUF named %s%s", repo->id, tag,
                     repo->why_offline ? " that the cache knows of" : "");
-        return offer_types(listing, err);
+        offer_types(listing, err);
+        return ERR_INPUT;
     }
     buffer paths = {};
     int matches = 0;
@@ -193,11 +193,13 @@ static status choose(const hub_repo *repo, const gguf_listing *listing, const ch
             matches++;
         }
     }
-    if (matches > 1)
+    if (matches != 1) {
         error_write(err, "%s fits %d GGUFs of %s, so put a file's name after the colon: %.500s",
                     tag, matches, repo->id, buffer_text(&paths));
+        offer_types(listing, err);
+    }
     buffer_free(&paths);
-    return matches == 1 ? OK : offer_types(listing, err);
+    return matches == 1 ? OK : ERR_INPUT;
 }
 
 status hub_gguf_fetch(hub_repo *repo, const char *tag, file_path *out, error *err)
@@ -226,5 +228,6 @@ status hub_gguf_ask_for_tag(hub_repo *repo, error *err)
         (listing.has_config && listing.has_safetensors))
         return OK;
     error_write(err, "%s holds GGUF files; name one as %s:TYPE", repo->id, repo->id);
-    return offer_types(&listing, err);
+    offer_types(&listing, err);
+    return ERR_INPUT;
 }
