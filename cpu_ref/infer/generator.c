@@ -30,8 +30,10 @@ status generator_open(const model_spec *spec, int context, backend *device, gene
     self->cached = arena_alloc(&self->pool, (size_t)context, sizeof *self->cached);
     self->logits = arena_alloc(&self->pool, (size_t)self->vocabulary, sizeof *self->logits);
     self->candidates = arena_alloc(&self->pool, (size_t)self->vocabulary, sizeof *self->candidates);
-    const pass_plan plan = {
-        .pass_rows = MIN(context, PREFILL_ROWS), .head_rows = 1, .cache_slots = context};
+    const pass_plan plan = {.pass_rows = MIN(context, PREFILL_ROWS),
+                            .head_rows = 1,
+                            .cache_slots = context,
+                            .small_head = true};
     status st = model_open(spec, &plan, device, &self->net, err);
     if (st == OK && !(self->cached && self->logits && self->candidates))
         st = error_memory(err, "opening the model");

@@ -39,6 +39,7 @@ static const struct {
     {"--base_model=absent/nested/folder", "", REFUSAL},
     {"--adapter=lora", "", ADAPTER},
     {"--load_in_4bit=false", "", ADAPTER},
+    {"--load_in_8bit", "--adapter=lora", ADAPTER},
     {"--lora_r=4", "", ADAPTER},
     {"--lora_alpha=8", "", ADAPTER},
     {"--lora_dropout=0.2", "", ADAPTER},

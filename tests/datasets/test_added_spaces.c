@@ -31,7 +31,7 @@ static model_files tiny_model(const char *changes, const char *template)
     files = json_object();
     assert_ok(tokenizer_files_from_gguf(metadata, files, &test_error));
     json_decref(metadata);
-    return (model_files){"tiny.gguf", files};
+    return (model_files){"tiny.gguf", .made = files};
 }
 
 static void assert_terminator(int32_t token)

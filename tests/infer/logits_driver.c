@@ -1,11 +1,13 @@
-/* logits_driver MODEL ADAPTER OUT TOKEN...: writes each token's logits as raw f32, from the NF4
- * model with the adapter: on the reference, and then with the kernels that serve. */
+/* logits_driver MODEL ADAPTER OUT TOKEN...: writes each token's logits as raw f32, from the
+ * model with the adapter ("-" for none): on the reference, and then with the kernels that serve.
+ * A folder's 16-bit weights become NF4, unless the variable AS_STORED is set. */
 #include "base/file.h"
 #include "kernels/cpu_backend.h"
 #include "model/model.h"
 #include "reference/reference_backend.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 static error err;
 
@@ -21,10 +23,16 @@ int main(int argc, char **argv)
 {
     static architecture shape;
     weight_store *weights;
-    peft_adapter adapter;
-    must(architecture_read(argv[1], &shape, &err));
-    must(weight_store_open(&shape, &(store_options){argv[1], .quantize = true}, &weights, &err));
-    must(peft_read(argv[2], &adapter, &err));
+    peft_adapter adapter = {};
+    static model_source source;
+    must(model_source_open(argv[1], nullptr, &source, &shape, &err));
+    must(weight_store_open(
+        &shape,
+        &(store_options){&source, .rounding = getenv("AS_STORED") ? BASE_AS_STORED : BASE_NF4},
+        &weights, &err));
+    const bool adapted = strcmp(argv[2], "-") != 0;
+    if (adapted)
+        must(adapter_read(argv[2], &shape, &adapter, &err));
 
     const int count = argc - 4;
     const size_t size = (size_t)count * shape.vocabulary;
@@ -38,13 +46,16 @@ int main(int argc, char **argv)
         const pass_plan plan = {.pass_rows = count, .head_rows = count, .cache_slots = count};
         must(serving ? cpu_backend_open(&(cpu_options){.mode = CPU_SERVE}, &device, &err)
                      : reference_backend_open(&device, &err));
-        must(model_open(&(model_spec){weights, .adapter = &adapter}, &plan, device, &net, &err));
-        must(model_write_adapter(net, STATE_VALUES, &adapter, 0, &err));
+        must(model_open(&(model_spec){weights, .adapter = adapted ? &adapter : nullptr}, &plan,
+                        device, &net, &err));
+        if (adapted)
+            must(model_write_adapter(net, STATE_VALUES, &adapter, 0, &err));
         must(model_predict(net, tokens, count, 0, count, logits + serving * size, &err));
         model_close(net);
     }
     must(file_write(argv[3], logits, 2 * size * sizeof *logits, &err));
     peft_free(&adapter);
     weight_store_close(weights);
+    model_source_close(&source);
     return 0;
 }

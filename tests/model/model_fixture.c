@@ -41,8 +41,9 @@ model_fixture *fixture_open(int index)
     model_fixture *self = calloc(1, sizeof *self);
     self->name = names[index];
     const char *folder = arena_format(&self->pool, FIXTURES "/models/%s", self->name);
-    const store_options options = {.folder = folder, .quantize = index != 1};
-    assert_ok(architecture_read(folder, &self->shape, &test_error));
+    const store_options options = {&self->source,
+                                   .rounding = index != 1 ? BASE_NF4 : BASE_AS_STORED};
+    assert_ok(model_source_open(folder, nullptr, &self->source, &self->shape, &test_error));
     assert_ok(weight_store_open(&self->shape, &options, &self->weights, &test_error));
     assert_ok(
         peft_read(arena_format(&self->pool, "%s/adapter", folder), &self->adapter, &test_error));

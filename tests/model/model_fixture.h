@@ -11,6 +11,7 @@ constexpr int FIXTURE_EXAMPLES = 4;
 
 typedef struct {
     const char *name;
+    model_source source;
     architecture shape;
     weight_store *weights;
     peft_adapter adapter;

@@ -46,7 +46,7 @@ static void other_mathematics_is_refused_by_name(void **)
     assert_refused(read_changed("{\"partial_rotary_factor\": 0.5}"), "partial_rotary_factor");
     assert_refused(read_changed("{\"attention_dropout\": 0.1}"), "attention_dropout");
     assert_refused(read_changed("{\"layer_types\": [\"sliding_attention\"]}"), "sliding");
-    assert_refused(read_changed("{\"quantization_config\": {}}"), "already quantized");
+    assert_refused(read_changed("{\"quantization_config\": {}}"), "not bitsandbytes' NF4");
     assert_refused(read_changed("{\"num_key_value_heads\": 3}"), "multiple of");
     assert_refused(read_changed("{\"hidden_size\": \"64\"}"), "hidden_size");
     assert_refused(read_changed("{\"num_hidden_layers\": 1e9}"), "num_hidden_layers");
@@ -76,7 +76,8 @@ static void each_smaller_budget_gets_a_plan_within_it_or_a_remedy(void **)
     weight_store *weights;
     peft_adapter adapter;
     assert_ok(read_changed("{}"));
-    assert_ok(weight_store_open(&shape, &(store_options){.quantize = true}, &weights, &test_error));
+    assert_ok(
+        weight_store_open(&shape, &(store_options){.rounding = BASE_NF4}, &weights, &test_error));
     const adapter_request request = {.all_projections = true, .rank = 8, .alpha = 8};
     assert_ok(adapter_describe(&shape, &request, &adapter, &test_error));
     const model_spec spec = {weights, &adapter, .moments = true};
@@ -120,8 +121,10 @@ static void zeroed_and_copied_embedding_rows_count_as_untrained(void **)
     file_unmap(&file);
 
     weight_store *changed;
-    assert_ok(weight_store_open(&f->shape, &(store_options){.folder = scratch_path("model")},
-                                &changed, &test_error));
+    model_source source = {};
+    assert_ok(path_format(&source.place.path, &test_error, "%s", scratch_path("model")));
+    assert_ok(
+        weight_store_open(&f->shape, &(store_options){.source = &source}, &changed, &test_error));
     for (int32_t token = 490; token < 510; token++) {
         assert_false(store_token_is_untrained(f->weights, token));
         assert_int_equal(store_token_is_untrained(changed, token), token >= 500 && token <= 502);

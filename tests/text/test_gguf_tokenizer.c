@@ -46,7 +46,7 @@ static status open_changed(json_t *metadata, const char *changes)
     json_decref(metadata);
     TRY(st);
     with_changes(json_member(files, "tokenizer.json"), changes);
-    TRY(tokenizer_open((model_files){"tiny.gguf", files}, nullptr, &opened, &test_error));
+    TRY(tokenizer_open((model_files){"tiny.gguf", .made = files}, nullptr, &opened, &test_error));
     return token_encoder_create(opened, &encoder, &test_error);
 }
 
@@ -60,7 +60,8 @@ static status write_keys(const char *folder, size_t rows)
 {
     json_decref(written);
     written = json_object();
-    const model_files source = folder ? files_in_folder(folder) : (model_files){"tiny", files};
+    const model_files source =
+        folder ? files_in_folder(folder) : (model_files){"tiny", .made = files};
     return tokenizer_files_to_gguf(source, rows, written, &test_error);
 }
 

@@ -1,12 +1,14 @@
 vulkora_library(app
     SOURCES answers.c arguments.c assistant.c device.c job.c op_profile.c sample_models.c scoring.c
-            speeds.c starting_adapter.c step_counts.c terminal_text.c training_run.c vulkora.c
+            speeds.c starting_adapter.c step_counts.c terminal_text.c training_run.c
+            tuned_model.c vulkora.c
             command_bench_infer.c
             command_bench_ops.c
             command_bench_train.c
             command_check.c check_findings.c
             command_devices.c
             command_eval.c
+            command_export.c export_check.c export_files.c
             command_generate.c
             command_gradcheck.c
             command_init.c

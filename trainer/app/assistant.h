@@ -9,9 +9,9 @@ constexpr int ASSISTANT_DEFAULT_CONTEXT = 8192;
 typedef struct assistant assistant;
 
 typedef struct {
-    const char *model;   /* a Hub id, a model's folder, or an adapter's, which names its base */
+    const char *model;   /* as for tuned_model_find */
     const char *adapter; /* may be nullptr */
-    bool keep_weights;   /* as stored; otherwise they are NF4, unless the adapter's run kept them */
+    bool keep_weights;   /* as stored; otherwise as the adapter's run had them, or NF4 */
     int threads;         /* 0: the machine's */
 } assistant_options;
 

@@ -33,7 +33,7 @@ static status read_model(infer_bench *self, const char *name, error *err)
         return error_set(err, ERR_INPUT,
                          "%s holds %d tokens; lower --prompt-tokens (%d) or --new-tokens (%d)",
                          name, task->shape.context_limit, self->prompt_tokens, self->new_tokens);
-    return job_open_weights(task, *task->source.path.text ? WEIGHTS_REAL : WEIGHTS_RANDOM, err);
+    return job_open_weights(task, job_has_model_files(task) ? WEIGHTS_REAL : WEIGHTS_RANDOM, err);
 }
 
 static status load(infer_bench *self, error *err)

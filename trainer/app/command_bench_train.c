@@ -40,7 +40,7 @@ static status plan(train_bench *self, const char *name, error *err)
         config->data.share_prefixes = false;
         TRY(job_invent_data(task, err));
     }
-    const bool real = !self->plan_only && *task->source.path.text;
+    const bool real = !self->plan_only && job_has_model_files(task);
     TRY(job_open_weights(task, real ? WEIGHTS_REAL : WEIGHTS_RANDOM, err));
     TRY(job_plan(task, self->plan_only, nullptr, err));
 

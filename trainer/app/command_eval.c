@@ -30,7 +30,9 @@ static const struct {
 
 typedef struct {
     job *task;
-    const char *folder; /* of the adapter, and for the results */
+    const char *adapter;
+    const char *folder; /* for the results: the adapter's, or else `beside` */
+    file_path beside;   /* a GGUF adapter */
     run_record record;  /* zeroed for an adapter from elsewhere */
     answer_limits limits;
     answer_list answers;
@@ -41,15 +43,20 @@ typedef struct {
 static status find_adapter(evaluation *self, error *err)
 {
     const train_config *config = &self->task->config;
-    if (self->folder)
-        return OK;
-    self->folder = folder_has_file(config->output_dir, PEFT_CONFIG_FILE) ? config->output_dir
-                                                                         : config->lora_model_dir;
-    if (!self->folder)
+    if (!self->adapter)
+        self->adapter = folder_has_file(config->output_dir, PEFT_CONFIG_FILE)
+                            ? config->output_dir
+                            : config->lora_model_dir;
+    if (!self->adapter)
         return error_set(err, ERR_INPUT,
                          "%s holds no finished adapter; train first, or name an adapter or a "
                          "checkpoint with --lora-model-dir",
                          config->output_dir);
+    self->folder = self->adapter;
+    if (!path_is_file(self->adapter))
+        return OK;
+    TRY(path_format(&self->beside, err, "%s.eval", self->adapter));
+    self->folder = self->beside.text;
     return OK;
 }
 
@@ -72,9 +79,10 @@ static void warn_if_unlike_the_run(const evaluation *self)
     const job *task = self->task;
     const run_record *record = &self->record;
     run_record_warn_if_other_base(record, store_fingerprint(task->weights), self->folder);
-    if (record->quantized != (task->config.adapter == CONFIG_QLORA))
-        log_warning("the adapter was trained with adapter: %s, and is scored on the other base",
-                    record->quantized ? "qlora" : "lora");
+    if (run_record_rounding(record) != job_rounding(task) && !store_is_ready_made(task->weights))
+        log_warning("the adapter was trained with %s, and is scored on another base",
+                    (const char *[]){"adapter: lora", "adapter: qlora",
+                                     "load_in_8bit"}[run_record_rounding(record)]);
     if (task->config.data.val_set_size > 0 && !has_runs_held_out_data(self))
         log_warning("these are not the rows that the run held out, so it may have trained on them; "
                     "give eval the run's " RESOLVED_CONFIG_FILE);
@@ -84,12 +92,12 @@ static status open_tuned_model(evaluation *self, error *err)
 {
     job *task = self->task;
     TRY(find_adapter(self, err));
-    log_note("Scoring the adapter in %s", self->folder);
+    log_note("Scoring the adapter in %s", self->adapter);
     task->config.lora_model_dir = nullptr;
     TRY(job_read_model(task, err));
     peft_free(&task->adapter);
-    TRY(peft_read(self->folder, &task->adapter, err));
-    TRY(run_record_read(self->folder, &self->record, err));
+    TRY(adapter_read(self->adapter, &task->shape, &task->adapter, err));
+    TRY(run_record_read(self->adapter, &self->record, err));
     if (self->record.source)
         task->started = self->record.started;
     TRY(job_prepare_data(task, false, err));
@@ -171,6 +179,7 @@ static status run(evaluation *self, error *err)
             share_right(&self->answers, kind, false);
         self->measures[MEASURE_FIRST_SCORE + kind].after = share_right(&self->answers, kind, true);
     }
+    TRY(folder_create(self->folder, err));
     TRY(save_predictions(self, err));
     const report_findings findings = {first_eval_loss(self), self->measures, MEASURE_COUNT,
                                       self->answers.items,
@@ -220,7 +229,7 @@ status command_eval(int count, char **words, error *err)
     bool as_json = false;
     const option options[] = {
         {"json", .flag = &as_json},
-        {"lora-model-dir", .text = &self.folder},
+        {"lora-model-dir", .text = &self.adapter},
         {"max-answers", .integer = &self.limits.answers, .high = INT_MAX},
         {"max-tokens", .integer = &self.limits.tokens, .low = 1, .high = 1 << 20},
     };

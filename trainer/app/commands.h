@@ -9,6 +9,7 @@ status command_init(int count, char **words, error *err);
 status command_train(int count, char **words, error *err);
 status command_check(int count, char **words, error *err);
 status command_eval(int count, char **words, error *err);
+status command_export(int count, char **words, error *err);
 status command_generate(int count, char **words, error *err);
 status command_chat(int count, char **words, error *err);
 status command_gradcheck(int count, char **words, error *err);

@@ -36,6 +36,7 @@ void job_close(job *self)
     job_unload(self);
     weight_store_close(self->weights);
     dataset_close(self->data);
+    model_source_close(&self->source);
     peft_free(&self->adapter);
     config_free(&self->config);
     free(self);
@@ -44,7 +45,7 @@ void job_close(job *self)
 status job_describe_adapter(job *self, error *err)
 {
     TRY(starting_adapter(&self->config, &self->shape, &self->adapter, err));
-    self->adapter.base_model = *self->source.id ? self->source.id : self->source.path.text;
+    self->adapter.base_model = model_source_name(&self->source);
     self->adapter.revision = self->config.revision_of_model;
     return OK;
 }
@@ -56,19 +57,18 @@ status job_read_model(job *self, error *err)
         TRY(architecture_read(name, &self->shape, err));
         return job_describe_adapter(self, err);
     }
-    /* An adapter names its base, and must find it from any working directory. */
-    file_path absolute;
-    if (path_is_folder(name))
-        TRY(path_absolute(name, &absolute, err));
-    TRY(hub_model_open(path_is_folder(name) ? absolute.text : name, self->config.revision_of_model,
-                       &self->source, err));
-    TRY(architecture_read(self->source.path.text, &self->shape, err));
+    TRY(model_source_open(name, self->config.revision_of_model, &self->source, &self->shape, err));
     return job_describe_adapter(self, err);
+}
+
+bool job_has_model_files(const job *self)
+{
+    return *self->source.place.path.text;
 }
 
 static status require_folder(const job *self, error *err)
 {
-    if (*self->source.path.text)
+    if (job_has_model_files(self))
         return OK;
     return error_set(err, ERR_INPUT, "base_model: %s is a file; name the model's folder",
                      self->config.base_model);
@@ -77,8 +77,13 @@ static status require_folder(const job *self, error *err)
 status job_prepare_data(job *self, bool skip_bad_rows, error *err)
 {
     TRY(require_folder(self, err));
+    return job_prepare_data_for(self, model_source_files(&self->source), skip_bad_rows, err);
+}
+
+status job_prepare_data_for(job *self, model_files files, bool skip_bad_rows, error *err)
+{
     const dataset_request request = {.settings = &self->config.data,
-                                     .model.place = self->source.path.text,
+                                     .model = files,
                                      .vocabulary_size = self->shape.vocabulary,
                                      .context_limit = self->shape.context_limit,
                                      .seed = self->config.seed,
@@ -115,17 +120,36 @@ status job_invent_data(job *self, error *err)
     return st;
 }
 
+base_rounding job_rounding(const job *self)
+{
+    return self->config.adapter == CONFIG_QLORA ? BASE_NF4
+           : self->config.load_in_8bit          ? BASE_8_BIT
+                                                : BASE_AS_STORED;
+}
+
+static void note_unused_rounding(const job *self)
+{
+    const train_config *config = &self->config;
+    const bool asks_for_nf4 = config->load_in_4bit && (config_is_set(config, "adapter") ||
+                                                       config_is_set(config, "load_in_4bit"));
+    if (self->source.file && (asks_for_nf4 || config->load_in_8bit))
+        log_note("A GGUF's weights are used as they are, so %s does not change them",
+                 asks_for_nf4 ? "adapter: qlora" : "load_in_8bit");
+    else if (self->shape.saved_as_nf4 && !config->load_in_4bit)
+        log_note("The base model is saved as NF4, and is used as that");
+}
+
 status job_open_weights(job *self, weights_choice choice, error *err)
 {
     if (choice == WEIGHTS_REAL) {
         TRY(require_folder(self, err));
-        TRY(hub_model_fetch_weights(&self->source, err));
+        TRY(hub_model_fetch_weights(&self->source.place, err));
     }
-    const store_options options = {.folder =
-                                       choice == WEIGHTS_REAL ? self->source.path.text : nullptr,
-                                   .quantize = self->config.adapter == CONFIG_QLORA,
-                                   .threads = self->choice.threads};
+    const store_options options = {choice == WEIGHTS_REAL || self->source.file ? &self->source
+                                                                               : nullptr,
+                                   job_rounding(self), self->choice.threads};
     TRY(weight_store_open(&self->shape, &options, &self->weights, err));
+    note_unused_rounding(self);
     self->spec = (model_spec){.weights = self->weights,
                               .adapter = &self->adapter,
                               .dropout = self->config.lora_dropout,
@@ -163,6 +187,11 @@ status job_load(job *self, error *err)
     log_note("Device: %s", self->device->description);
     log_note("Memory: %s", buffer_text(&plan));
     buffer_free(&plan);
+    return job_load_quietly(self, err);
+}
+
+status job_load_quietly(job *self, error *err)
+{
     const status st = model_open(&self->spec, &self->plan.plan, self->device, &self->net, err);
     if (st != OK)
         self->device = nullptr;

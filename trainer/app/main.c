@@ -18,7 +18,7 @@ typedef struct {
 #define JSON_OPTION "  --json              Print the result as JSON.\n"
 
 #define SERVING_OPTIONS                                                                    \
-    "  --adapter PATH      A run's folder, or any PEFT adapter for this model.\n"          \
+    "  --adapter PATH      A run's folder, a PEFT adapter or a GGUF adapter.\n"            \
     "  --system TEXT       A system message.\n"                                            \
     "  --max-tokens N      The longest answer. [512]\n"                                    \
     "  --temperature T     0 always takes the likeliest token. [0; 1 with the next two]\n" \
@@ -31,7 +31,7 @@ typedef struct {
 static const command commands[] = {
     {"init", "--model MODEL --data FILE [--out CONFIG] [--KEY VALUE]...",
      "Write a commented config that suits a model and its data.", command_init, true,
-     "  --model MODEL       A Hub id or a model's folder.\n"
+     "  --model MODEL       A Hub id, a model's folder or a GGUF file.\n"
      "  --data FILE         A file, a folder or a Hub dataset; or an entry, as '{path: a.csv, "
      "...}'.\n"
      "  --out CONFIG        The file to write. [standard output]\n"},
@@ -46,6 +46,20 @@ static const command commands[] = {
      "  --lora-model-dir PATH  The adapter to score. [the one in output_dir]\n"
      "  --max-answers N     Generate answers for the first N examples only. [all]\n"
      "  --max-tokens N      The longest answer. [twice the right one, and 32 more]\n" JSON_OPTION},
+    {"export", "RUN --format FORMAT [--quant TYPE] --out PATH [OPTION]...",
+     "Write a tuned model for PEFT, transformers, llama.cpp or Ollama, and check it.",
+     command_export, false,
+     "  --format FORMAT     peft or merged, which are folders; gguf-lora or gguf, which are "
+     "files.\n"
+     "  --quant TYPE        F16, BF16, F32, Q8_0, Q4_0 or Q4_K_M. [Q8_0; merged: the model's "
+     "type]\n"
+     "  --out PATH          The folder or the file. A GGUF gets a Modelfile beside it.\n"
+     "  --base WEIGHTS      trained, as training saw them, or the original 16 bits. [trained]\n"
+     "  --model MODEL       The base, in place of the one that the adapter names.\n"
+     "  --overwrite         Replace the files that are already there.\n"
+     "  --no-check          Do not load the export again and score it.\n"
+     "  --device DEVICE     Where the check runs. [auto]\n"
+     "  --threads N         CPU threads. [one for each processor]\n" JSON_OPTION},
     {"generate", "MODEL --prompt TEXT [OPTION]...", "Answer one prompt, on the CPU.",
      command_generate, false,
      "  --prompt TEXT       The user's message.\n"

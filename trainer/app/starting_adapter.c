@@ -76,8 +76,6 @@ static status adopt_targets(train_config *config, const architecture *shape, pef
 static status adopt(train_config *config, const architecture *shape, peft_adapter *adapter,
                     error *err)
 {
-    adapter_map map;
-    TRY(adapter_bind(shape, adapter, &map, err));
     TRY(check_uniform(adapter, err));
     TRY(adopt_targets(config, shape, adapter, err));
     warn_if_overruled(config, "lora_r", (size_t)config->lora_r == adapter->rank);
@@ -97,7 +95,7 @@ status starting_adapter(train_config *config, const architecture *shape, peft_ad
 {
     if (!config->lora_model_dir)
         return describe_from_config(config, shape, out, err);
-    TRY(peft_read(config->lora_model_dir, out, err));
+    TRY(adapter_read(config->lora_model_dir, shape, out, err));
     const status st = adopt(config, shape, out, err);
     return st == OK ? OK : error_context(err, st, "%s", config->lora_model_dir);
 }

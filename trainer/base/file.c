@@ -39,6 +39,19 @@ status path_absolute(const char *path, file_path *out, error *err)
     return path_format(out, err, "%s", resolved);
 }
 
+const char *path_name(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
+
+status path_parent(const char *path, file_path *out, error *err)
+{
+    const int length = (int)(path_name(path) - path);
+    return length > 0 ? path_format(out, err, "%.*s", MAX(length - 1, 1), path)
+                      : path_format(out, err, ".");
+}
+
 bool path_is_file(const char *path)
 {
     struct stat info;
@@ -290,4 +303,16 @@ status file_write(const char *path, const void *bytes, size_t size, error *err)
     if (size > 0)
         fwrite(bytes, 1, size, writer.stream);
     return file_commit(&writer, err);
+}
+
+status folder_copy_file(const char *from, const char *to, const char *name, error *err)
+{
+    file_path source, target;
+    mapped_file file;
+    TRY(path_format(&source, err, "%s/%s", from, name));
+    TRY(path_format(&target, err, "%s/%s", to, name));
+    TRY(file_map(source.text, &file, err));
+    const status st = file_write(target.text, file.data, file.size, err);
+    file_unmap(&file);
+    return st;
 }

@@ -16,6 +16,9 @@ typedef struct {
 [[gnu::format(printf, 3, 4)]]
 status path_format(file_path *out, error *err, const char *format, ...);
 status path_absolute(const char *path, file_path *out, error *err); /* the path must exist */
+/* What follows the last slash; and what comes before it, or "." where there is none. */
+const char *path_name(const char *path);
+status path_parent(const char *path, file_path *out, error *err);
 bool path_is_file(const char *path);
 bool path_is_folder(const char *path);
 bool folder_has_file(const char *folder, const char *name);
@@ -72,5 +75,6 @@ status file_create(const char *path, file_writer *out, error *err);
 status file_commit(file_writer *writer, error *err);
 void file_abandon(file_writer *writer);
 status file_write(const char *path, const void *bytes, size_t size, error *err);
+status folder_copy_file(const char *from, const char *to, const char *name, error *err);
 
 #endif

@@ -4,7 +4,7 @@ pkg_check_modules(CRYPTO REQUIRED IMPORTED_TARGET libcrypto)
 
 vulkora_library(formats
     SOURCES blocks.c quantize.c
-            gguf.c gguf_header.c gguf_write.c
+            bitsandbytes.c gguf.c gguf_header.c gguf_write.c
             hub_cache.c hub_fetch.c hub_gguf.c hub_http.c hub_list.c hub_model.c hub_repo.c
             hub_settings.c
             peft.c peft_config.c safetensors.c safetensors_file.c safetensors_write.c shards.c

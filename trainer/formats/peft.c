@@ -5,6 +5,7 @@
 #include "base/numbers.h"
 #include "formats/peft_config.h"
 #include "formats/safetensors.h"
+#include "formats/weights.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -17,14 +18,6 @@
 double peft_scale(double alpha, size_t rank, bool use_rslora)
 {
     return alpha / (use_rslora ? sqrt((double)rank) : (double)rank);
-}
-
-static bool all_finite(const float *values, size_t count)
-{
-    for (size_t i = 0; i < count; i++)
-        if (!isfinite(values[i]))
-            return false;
-    return true;
 }
 
 /* The length of the module's path in `name`, or 0 if the name is of another form. */
@@ -45,7 +38,7 @@ static status read_matrix(const stored_tensor *tensor, arena *pool, const float 
     if (!stored_to_f32(tensor, values))
         return error_set(err, ERR_UNSUPPORTED, "%s: %s is %s; save it as f32, f16 or bf16",
                          tensor->file, tensor->name, tensor->type_name);
-    if (!all_finite(values, tensor->elements))
+    if (!floats_are_finite(values, tensor->elements))
         return error_set(err, ERR_INPUT,
                          "%s: %s holds NaN or infinity; use a checkpoint from before its training "
                          "diverged",
@@ -97,6 +90,11 @@ static int compare_modules(const void *a, const void *b)
     return strcmp(((const peft_module *)a)->path, ((const peft_module *)b)->path);
 }
 
+void peft_sort_modules(peft_module *modules, size_t count)
+{
+    qsort(modules, count, sizeof *modules, compare_modules);
+}
+
 static status read_modules(const safetensors *weights, peft_adapter *adapter, peft_module *modules,
                            error *err)
 {
@@ -109,13 +107,15 @@ static status read_modules(const safetensors *weights, peft_adapter *adapter, pe
             modules[adapter->module_count++] = module;
         }
     }
-    qsort(modules, adapter->module_count, sizeof *modules, compare_modules);
-    adapter->modules = modules;
     return OK;
 }
 
-static status list_targets(peft_adapter *adapter, error *err)
+status peft_take_modules(peft_adapter *adapter, peft_module *modules, size_t module_count,
+                         error *err)
 {
+    peft_sort_modules(modules, module_count);
+    adapter->modules = modules;
+    adapter->module_count = module_count;
     const char **targets = arena_alloc(&adapter->pool, adapter->module_count, sizeof *targets);
     if (!targets)
         return error_memory(err, "reading an adapter");
@@ -168,7 +168,7 @@ static status read_adapter(const char *folder, const char *config_path, json_t *
         if (st != OK)
             return error_context(err, st, "%s", config_path);
     }
-    return list_targets(adapter, err);
+    return peft_take_modules(adapter, modules, adapter->module_count, err);
 }
 
 status peft_read(const char *folder, peft_adapter *out, error *err)
@@ -212,8 +212,8 @@ static status check_writable(const peft_adapter *adapter, error *err)
         if (module->rank != adapter->rank)
             return error_set(err, ERR_INTERNAL, "%s has rank %zu in an adapter of rank %zu",
                              module->path, module->rank, adapter->rank);
-        if (!all_finite(module->a, module->rank * module->in) ||
-            !all_finite(module->b, module->out * module->rank))
+        if (!floats_are_finite(module->a, module->rank * module->in) ||
+            !floats_are_finite(module->b, module->out * module->rank))
             return error_set(err, ERR_NUMERIC,
                              "the adapter of %s holds NaN or infinity, and was not saved; lower "
                              "learning_rate",

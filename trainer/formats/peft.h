@@ -43,6 +43,12 @@ double peft_scale(double alpha, size_t rank, bool use_rslora);
 status peft_read(const char *folder, peft_adapter *out, error *err);
 void peft_free(peft_adapter *adapter);
 
+void peft_sort_modules(peft_module *modules, size_t count);
+
+/* For a reader: sorts `modules`, which live in the adapter's pool, and lists their targets. */
+status peft_take_modules(peft_adapter *adapter, peft_module *modules, size_t module_count,
+                         error *err);
+
 /* nullptr when the module is not adapted. */
 const peft_module *peft_find(const peft_adapter *adapter, const char *path);
 

@@ -6,6 +6,7 @@
 #include "base/log.h"
 
 #include <stddef.h>
+#include <stdio.h>
 
 typedef enum {
     STORED_F32,
@@ -67,5 +68,16 @@ typedef struct {
  * of the arguments. Each tensor is aligned for its type. */
 status safetensors_write(const char *path, const stored_tensor *tensors, size_t tensor_count,
                          const metadata_entry *metadata, size_t metadata_count, error *err);
+
+/* Writes one tensor's bytes. Its `data` is whatever the caller put there. */
+typedef struct {
+    status (*write)(void *context, const stored_tensor *tensor, FILE *stream, error *err);
+    void *context;
+} tensor_source;
+
+/* The same, for tensors that are made as they are written. */
+status safetensors_stream(const char *path, const stored_tensor *tensors, size_t tensor_count,
+                          const metadata_entry *metadata, size_t metadata_count,
+                          tensor_source source, error *err);
 
 #endif

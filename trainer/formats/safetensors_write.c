@@ -68,27 +68,30 @@ static status lay_out(json_t *header, stored_tensor *tensors, size_t count, erro
 }
 
 static status write_file(const char *path, const json_t *header, const stored_tensor *tensors,
-                         size_t count, error *err)
+                         size_t count, tensor_source source, error *err)
 {
     char *text = json_dumps(header, JSON_COMPACT | JSON_SORT_KEYS);
     if (!text)
         return error_memory(err, "writing safetensors");
     file_writer writer;
-    const status st = file_create(path, &writer, err);
+    status st = file_create(path, &writer, err);
     if (st == OK) {
         const uint64_t length = ROUND_UP(strlen(text), DATA_ALIGNMENT);
         fwrite(&length, sizeof length, 1, writer.stream);
         fprintf(writer.stream, "%-*s", (int)length, text);
-        for (size_t i = 0; i < count; i++)
-            if (tensors[i].bytes > 0)
-                fwrite(tensors[i].data, 1, tensors[i].bytes, writer.stream);
+        for (size_t i = 0; st == OK && i < count; i++)
+            st = source.write(source.context, &tensors[i], writer.stream, err);
     }
     free(text);
-    return st == OK ? file_commit(&writer, err) : st;
+    if (st == OK)
+        return file_commit(&writer, err);
+    file_abandon(&writer);
+    return st;
 }
 
-status safetensors_write(const char *path, const stored_tensor *tensors, size_t tensor_count,
-                         const metadata_entry *metadata, size_t metadata_count, error *err)
+status safetensors_stream(const char *path, const stored_tensor *tensors, size_t tensor_count,
+                          const metadata_entry *metadata, size_t metadata_count,
+                          tensor_source source, error *err)
 {
     stored_tensor *sorted = calloc(tensor_count + 1, sizeof *sorted);
     if (!sorted)
@@ -100,8 +103,22 @@ status safetensors_write(const char *path, const stored_tensor *tensors, size_t 
     if (st == OK)
         st = lay_out(header, sorted, tensor_count, err);
     if (st == OK)
-        st = write_file(path, header, sorted, tensor_count, err);
+        st = write_file(path, header, sorted, tensor_count, source, err);
     json_decref(header);
     free(sorted);
     return st;
+}
+
+static status write_from_memory(void *, const stored_tensor *tensor, FILE *stream, error *)
+{
+    if (tensor->bytes > 0)
+        fwrite(tensor->data, 1, tensor->bytes, stream);
+    return OK;
+}
+
+status safetensors_write(const char *path, const stored_tensor *tensors, size_t tensor_count,
+                         const metadata_entry *metadata, size_t metadata_count, error *err)
+{
+    return safetensors_stream(path, tensors, tensor_count, metadata, metadata_count,
+                              (tensor_source){.write = write_from_memory}, err);
 }

@@ -49,7 +49,8 @@ size_t weight_scale_bytes(weight_shape shape)
 {
     if (shape.format != WEIGHT_NF4)
         return 0;
-    return weight_values_bytes(shape.scale_format, (size_t)shape.rows * shape.cols / NF4_BLOCK);
+    return weight_values_bytes(shape.scale_format,
+                               DIVIDE_UP((size_t)shape.rows * shape.cols, NF4_BLOCK));
 }
 
 static uint16_t half_at(const void *values, size_t index)
@@ -93,6 +94,14 @@ void floats_encode(weight_format format, const float *values, size_t count, void
         blocks_quantize(format, values, count, out);
     else
         encode_halves(format == WEIGHT_BF16, values, count, out);
+}
+
+bool floats_are_finite(const float *values, size_t count)
+{
+    uint32_t faults = 0;
+    for (size_t i = 0; i < count; i++)
+        faults |= (f32_bits(values[i]) & 0x7f800000u) == 0x7f800000u;
+    return !faults;
 }
 
 static float nf4_scale(weight_format format, const void *scales, size_t block)

@@ -25,6 +25,8 @@ size_t weight_scale_bytes(weight_shape shape);
 void floats_decode(weight_format format, const void *values, size_t count, float *out);
 void floats_encode(weight_format format, const float *values, size_t count, void *out);
 
+bool floats_are_finite(const float *values, size_t count);
+
 /* The run of a WEIGHT_BLOCKS matrix that holds `*row`, as a matrix of the run's own format; `*row`
  * becomes the row within it. Any other matrix is returned as it is. */
 weight_matrix weight_run_at(const weight_matrix *matrix, int *row);

@@ -1,7 +1,9 @@
 #include "model/adapter.h"
 
 #include "base/buffer.h"
+#include "base/file.h"
 #include "base/suggest.h"
+#include "model/gguf_adapter.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -19,22 +21,21 @@ static bool matches(const char *path, const char *target)
            (tail == length || path[length - tail - 1] == '.');
 }
 
-static module_path projection_path(const architecture *shape, int index)
+static module_path path_at(const architecture *shape, int index)
 {
-    return module_path_of(shape, index / PROJECTION_COUNT,
-                          shape->names->projections[index % PROJECTION_COUNT]);
+    return projection_path(shape, index / PROJECTION_COUNT, index % PROJECTION_COUNT);
 }
 
 static status check_target(const architecture *shape, const char *target, error *err)
 {
     for (int i = 0; i < shape->layer_count * PROJECTION_COUNT; i++)
-        if (matches(projection_path(shape, i).text, target))
+        if (matches(path_at(shape, i).text, target))
             return OK;
     suggestion near = {.typed = target};
     buffer known = {};
     for (int p = 0; p < PROJECTION_COUNT; p++) {
-        suggestion_offer(&near, last_part(shape->names->projections[p]));
-        buffer_format(&known, "%s%s", p ? ", " : "", last_part(shape->names->projections[p]));
+        suggestion_offer(&near, last_part(shape->family->names->modules[p]));
+        buffer_format(&known, "%s%s", p ? ", " : "", last_part(shape->family->names->modules[p]));
     }
     if (near.best)
         buffer_format(&known, ". Did you mean \"%s\"?", near.best);
@@ -50,11 +51,6 @@ static bool is_targeted(const adapter_request *request, const char *path)
         if (matches(path, request->targets[i]))
             return true;
     return request->all_projections;
-}
-
-static int compare_paths(const void *a, const void *b)
-{
-    return strcmp(((const peft_module *)a)->path, ((const peft_module *)b)->path);
 }
 
 status adapter_describe(const architecture *shape, const adapter_request *request,
@@ -75,12 +71,12 @@ status adapter_describe(const architecture *shape, const adapter_request *reques
         return error_memory(err, "making an adapter");
     if (request->all_projections) {
         for (int p = 0; p < PROJECTION_COUNT; p++)
-            all_names[p] = last_part(shape->names->projections[p]);
+            all_names[p] = last_part(shape->family->names->modules[p]);
         out->targets = all_names;
         out->target_count = PROJECTION_COUNT;
     }
     for (int i = 0; i < candidates; i++) {
-        const module_path path = projection_path(shape, i);
+        const module_path path = path_at(shape, i);
         if (!is_targeted(request, path.text))
             continue;
         const matrix_size size = projection_size(shape, i / PROJECTION_COUNT, i % PROJECTION_COUNT);
@@ -97,7 +93,7 @@ status adapter_describe(const architecture *shape, const adapter_request *reques
         return error_set(err, ERR_INPUT,
                          "there is nothing to train: name lora_target_modules, or set "
                          "lora_target_linear: true");
-    qsort(modules, out->module_count, sizeof *modules, compare_paths);
+    peft_sort_modules(modules, out->module_count);
     out->modules = modules;
     return OK;
 }
@@ -105,11 +101,11 @@ status adapter_describe(const architecture *shape, const adapter_request *reques
 /* The projection's place among all of the model's, or -1. */
 static int find_projection(const architecture *shape, const char *path)
 {
-    const size_t prefix = strlen(shape->names->layers) + 1;
+    const size_t prefix = strlen(shape->family->names->layers) + 1;
     const long layer = strlen(path) > prefix ? strtol(path + prefix, nullptr, 10) : -1;
     for (int p = 0; layer >= 0 && layer < shape->layer_count && p < PROJECTION_COUNT; p++) {
         const int index = (int)layer * PROJECTION_COUNT + p;
-        if (strcmp(projection_path(shape, index).text, path) == 0)
+        if (strcmp(path_at(shape, index).text, path) == 0)
             return index;
     }
     return -1;
@@ -141,6 +137,19 @@ status adapter_bind(const architecture *shape, const peft_adapter *adapter, adap
         out->modules[layer][p] = module;
     }
     return OK;
+}
+
+status adapter_read(const char *path, const architecture *shape, peft_adapter *out, error *err)
+{
+    if (path_is_file(path))
+        return gguf_adapter_read(path, shape, out, err);
+    TRY(peft_read(path, out, err));
+    adapter_map map;
+    const status st = adapter_bind(shape, out, &map, err);
+    if (st == OK)
+        return OK;
+    peft_free(out);
+    return error_context(err, st, "%s", path);
 }
 
 size_t adapter_parameter_count(const peft_adapter *adapter)

@@ -30,6 +30,10 @@ typedef struct {
 status adapter_bind(const architecture *shape, const peft_adapter *adapter, adapter_map *out,
                     error *err);
 
+/* Reads a PEFT folder or a GGUF adapter, and checks it against the model. On failure `out` is
+ * empty. */
+status adapter_read(const char *path, const architecture *shape, peft_adapter *out, error *err);
+
 size_t adapter_parameter_count(const peft_adapter *adapter);
 
 #endif

@@ -69,10 +69,6 @@ static status refuse_other_mathematics(const json_t *config, const family *row, 
     if (activation && !is_text(activation, "silu") && !is_text(activation, "swish"))
         return error_set(err, ERR_UNSUPPORTED, "hidden_act \"%s\" is not supported; only silu is",
                          json_is_string(activation) ? json_string_value(activation) : "?");
-    if (json_member(config, "quantization_config"))
-        return error_set(err, ERR_UNSUPPORTED,
-                         "this checkpoint is already quantized (quantization_config); use the "
-                         "model's 16-bit release, which is quantized to NF4 as it loads");
     if (has_sliding_layer(config, row, layer_count))
         return error_set(
             err, ERR_UNSUPPORTED,
@@ -116,27 +112,30 @@ static status read_layer(const json_t *config, const family *row, int hidden, la
     return OK;
 }
 
-static void read_stop_tokens(const json_t *config, stop_tokens *stops)
+static status read_quantization(const json_t *config, architecture *out, error *err)
 {
-    const json_t *ids = json_member(config, "eos_token_id");
-    if (json_is_integer(ids))
-        stop_tokens_add(stops, (int32_t)json_integer_value(ids));
-    for (size_t i = 0; i < json_array_size(ids); i++)
-        if (json_is_integer(json_array_get(ids, i)))
-            stop_tokens_add(stops, (int32_t)json_integer_value(json_array_get(ids, i)));
+    const json_t *settings = json_member(config, "quantization_config");
+    out->saved_as_nf4 = (is_on(settings, "load_in_4bit") || is_on(settings, "_load_in_4bit")) &&
+                        is_text(json_member(settings, "bnb_4bit_quant_type"), "nf4");
+    if (settings && !out->saved_as_nf4)
+        return error_set(err, ERR_UNSUPPORTED,
+                         "this checkpoint's quantization_config is not bitsandbytes' NF4; use the "
+                         "model's 16-bit release, or a GGUF");
+    return OK;
 }
 
 status architecture_from_json(const json_t *config, architecture *out, error *err)
 {
     const family *row = nullptr;
     TRY(find_family(config, &row, err));
-    *out = (architecture){.names = row->names, .model_type = row->model_type};
+    *out = (architecture){.family = row};
     TRY(read_count(config, "hidden_size", 0, WIDTH_LIMIT, &out->hidden, err));
     TRY(read_count(config, "vocab_size", 0, VOCABULARY_LIMIT, &out->vocabulary, err));
     TRY(read_count(config, "num_hidden_layers", 0, LAYER_LIMIT, &out->layer_count, err));
     TRY(read_count(config, "max_position_embeddings", row->context_limit, 1 << 24,
                    &out->context_limit, err));
     TRY(refuse_other_mathematics(config, row, out->layer_count, err));
+    TRY(read_quantization(config, out, err));
     TRY(read_layer(config, row, out->hidden, &out->layers[0], err));
     for (int layer = 1; layer < out->layer_count; layer++)
         out->layers[layer] = out->layers[0];
@@ -145,13 +144,14 @@ status architecture_from_json(const json_t *config, architecture *out, error *er
     out->norm_epsilon = epsilon ? (float)json_number_value(epsilon) : 1e-6f;
     if (!(out->norm_epsilon > 0))
         return error_set(err, ERR_INPUT, "\"rms_norm_eps\" must be a number above 0");
+    out->is_merged = is_on(config, MERGED_MODEL_KEY);
     out->tied_head = is_on(config, "tie_word_embeddings");
     const json_t *dtype =
         json_member(config, json_member(config, "dtype") ? "dtype" : "torch_dtype");
     out->declared_format = is_text(dtype, "float32")   ? WEIGHT_F32
                            : is_text(dtype, "float16") ? WEIGHT_F16
                                                        : WEIGHT_BF16;
-    read_stop_tokens(config, &out->stops);
+    stop_tokens_add_json(&out->stops, json_member(config, "eos_token_id"));
     return rotary_read(config, out->layers[0].heads.size, &out->rotary, err);
 }
 
@@ -170,7 +170,7 @@ status architecture_read(const char *path, architecture *out, error *err)
     TRY(path_format(&file, err, "%s/generation_config.json", path));
     if (path_is_file(file.text)) {
         TRY(json_read_object(file.text, &config, err));
-        read_stop_tokens(config, &out->stops);
+        stop_tokens_add_json(&out->stops, json_member(config, "eos_token_id"));
         json_decref(config);
     }
     return OK;
@@ -188,6 +188,22 @@ void stop_tokens_add(stop_tokens *self, int32_t id)
 {
     if (id >= 0 && self->count < STOP_TOKEN_LIMIT && !stop_tokens_have(self, id))
         self->ids[self->count++] = id;
+}
+
+void stop_tokens_add_json(stop_tokens *self, const json_t *ids)
+{
+    if (json_is_integer(ids))
+        stop_tokens_add(self, (int32_t)json_integer_value(ids));
+    for (size_t i = 0; i < json_array_size(ids); i++)
+        stop_tokens_add_json(self, json_array_get(ids, i));
+}
+
+json_t *stop_tokens_to_json(const stop_tokens *self)
+{
+    json_t *ids = json_array();
+    for (int i = 0; i < self->count; i++)
+        json_array_append_new(ids, json_integer(self->ids[i]));
+    return ids;
 }
 
 matrix_size projection_size(const architecture *self, int layer, projection which)
@@ -218,12 +234,10 @@ matrix_size matmul_size(const architecture *self, int layer, matmul_kind kind)
     return joined;
 }
 
-module_path module_path_of(const architecture *self, int layer, const char *module)
+module_path projection_path(const architecture *self, int layer, projection which)
 {
+    const module_names *names = self->family->names;
     module_path path;
-    if (layer < 0)
-        snprintf(path.text, sizeof path.text, "%s", module);
-    else
-        snprintf(path.text, sizeof path.text, "%s.%d.%s", self->names->layers, layer, module);
+    snprintf(path.text, sizeof path.text, "%s.%d.%s", names->layers, layer, names->modules[which]);
     return path;
 }

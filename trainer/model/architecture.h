@@ -7,6 +7,9 @@
 #include "ops/op.h"
 #include "ops/weight.h"
 
+/* What `export` adds to the config.json of a merged model. */
+#define MERGED_MODEL_KEY "vulkora_merged"
+
 constexpr int LAYER_LIMIT = 256;
 constexpr int STOP_TOKEN_LIMIT = 32;
 
@@ -23,11 +26,12 @@ typedef struct {
 } stop_tokens;
 
 typedef struct {
-    const module_names *names;
-    const char *model_type;
+    const family *family;
     int hidden, vocabulary, context_limit;
     float norm_epsilon;
     bool tied_head;
+    bool is_merged;    /* the weights hold an adapter, which rounding them could erase */
+    bool saved_as_nf4; /* by bitsandbytes */
     weight_format declared_format; /* for planning and random weights; real ones say their own */
     rotary_spec rotary;
     stop_tokens stops;
@@ -42,6 +46,9 @@ status architecture_from_json(const json_t *config, architecture *out, error *er
 
 /* Ignores repeats and negative ids. */
 void stop_tokens_add(stop_tokens *self, int32_t id);
+/* `ids` is an integer, a list of them, or nullptr. */
+void stop_tokens_add_json(stop_tokens *self, const json_t *ids);
+json_t *stop_tokens_to_json(const stop_tokens *self);
 bool stop_tokens_have(const stop_tokens *self, int32_t id);
 
 typedef struct {
@@ -58,7 +65,7 @@ typedef struct {
     char text[160];
 } module_path;
 
-/* "model.layers.3.self_attn.q_proj". A negative layer leaves `module` as it is. */
-module_path module_path_of(const architecture *self, int layer, const char *module);
+/* "model.layers.3.self_attn.q_proj". */
+module_path projection_path(const architecture *self, int layer, projection which);
 
 #endif

@@ -31,16 +31,36 @@ typedef struct {
 
 extern const projection_range matmul_projections[MATMUL_COUNT];
 
+/* Numbered on from the projections, so that one table names both. */
+typedef enum {
+    MODULE_ATTENTION_NORM = PROJECTION_COUNT,
+    MODULE_MLP_NORM,
+    MODULE_Q_NORM,
+    MODULE_K_NORM,
+    MODULE_EMBEDDING,
+    MODULE_FINAL_NORM,
+    MODULE_HEAD,
+    MODULE_COUNT
+} other_module;
+
 /* Module paths. Those of a layer follow "LAYERS.N.". */
 typedef struct {
-    const char *embedding, *layers, *final_norm, *head;
-    const char *attention_norm, *mlp_norm, *q_norm, *k_norm;
-    const char *projections[PROJECTION_COUNT];
+    const char *layers;
+    const char *modules[MODULE_COUNT];
 } module_names;
 
+/* How llama.cpp knows a family. */
 typedef struct {
-    const char *model_type;
+    const char *architecture;
     const module_names *names;
+    bool interleaves_heads; /* see tensor_row_at_gguf_row */
+    bool takes_rope_divisors;
+} gguf_family;
+
+typedef struct {
+    const char *model_type, *class_name;
+    const module_names *names;
+    gguf_family gguf;
     bool qk_norm;
     bool always_biased[MATMUL_COUNT];
     const char *bias_keys[MATMUL_COUNT]; /* the config key that gives a matmul a bias */

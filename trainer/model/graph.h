@@ -20,6 +20,7 @@ typedef struct {
     int mlp_rows;          /* their MLPs take this many rows at once; 0: all */
     bool offload;          /* and their inputs wait in host memory */
     int cache_slots;       /* above 0, the model serves: head_rows is then a pass's most outputs */
+    bool small_head;       /* for serving alone: see SERVING_HEAD_LAYER */
 } pass_plan;
 
 /* What is kept for each adapter value. */

@@ -102,12 +102,17 @@ static void declare_bank(graph *g, int first, int end, size_t elements, int stat
     g->bank_count++;
 }
 
+static int head_layer(const graph *g)
+{
+    return g->plan.small_head ? SERVING_HEAD_LAYER : HEAD_LAYER;
+}
+
 void parameters_declare(graph *g, const model_spec *spec, size_t tensor_bytes)
 {
     for (int layer = 0; layer < g->shape->layer_count; layer++)
         declare_layer(g, spec, layer);
     g->final_norm = persistent(g, "gain", 1, g->shape->hidden);
-    g->head = program_weight(&g->code, store_matmul_shape(spec->weights, HEAD_LAYER, 0));
+    g->head = program_weight(&g->code, store_matmul_shape(spec->weights, head_layer(g), 0));
 
     const int states = g->plan.cache_slots > 0 ? STATE_VALUES + 1
                        : spec->moments         ? STATE_COUNT
@@ -125,16 +130,16 @@ void parameters_declare(graph *g, const model_spec *spec, size_t tensor_bytes)
     }
 }
 
-/* Fills the first `count` columns of a one-row view from the store. */
-static status load_vector(const weight_store *weights, backend *device, int layer,
-                          const char *module, const char *suffix, view to, int count, error *err)
+/* Fills the first columns of a one-row view from the store. */
+static status load_vector(const weight_store *weights, backend *device, tensor_id id, view to,
+                          error *err)
 {
     if (!view_present(to))
         return OK;
     float *values = calloc((size_t)to.cols, sizeof *values);
     if (!values)
         return error_memory(err, "loading weights");
-    status st = store_read_vector(weights, layer, module, suffix, count, values, err);
+    status st = store_read_vector(weights, id, values, err);
     if (st == OK)
         st = backend_write_floats(device, to, values, err);
     free(values);
@@ -144,28 +149,26 @@ static status load_vector(const weight_store *weights, backend *device, int laye
 static status load_layer(const graph *g, const weight_store *weights, backend *device, int layer,
                          error *err)
 {
-    const module_names *names = g->shape->names;
     const layer_tensors *tensors = &g->layers[layer];
     const struct {
-        const char *module;
+        other_module module;
         view to;
-    } gains[] = {{names->attention_norm, tensors->attention_norm},
-                 {names->mlp_norm, tensors->mlp_norm},
-                 {names->q_norm, view_rows(tensors->qk_gains, 0, 1)},
-                 {names->k_norm, view_rows(tensors->qk_gains, 1, 1)}};
+    } gains[] = {{MODULE_ATTENTION_NORM, tensors->attention_norm},
+                 {MODULE_MLP_NORM, tensors->mlp_norm},
+                 {MODULE_Q_NORM, view_rows(tensors->qk_gains, 0, 1)},
+                 {MODULE_K_NORM, view_rows(tensors->qk_gains, 1, 1)}};
     for (size_t i = 0; i < COUNT_OF(gains); i++)
-        TRY(load_vector(weights, device, layer, gains[i].module, "weight", gains[i].to,
-                        gains[i].to.cols, err));
+        TRY(load_vector(weights, device, (tensor_id){layer, gains[i].module, false}, gains[i].to,
+                        err));
 
     for (matmul_kind kind = 0; kind < MATMUL_COUNT; kind++) {
         const matmul_tensors *matmul = &tensors->matmuls[kind];
         TRY(store_load_matmul(weights, layer, kind, device, matmul->weight, err));
         int first_col = 0;
         for (projection p = matmul_projections[kind].first; p < matmul_projections[kind].end; p++) {
-            const int count = projection_size(g->shape, layer, p).out;
-            const int cols = ROUND_UP(count, WIDTH_UNIT);
-            TRY(load_vector(weights, device, layer, names->projections[p], "bias",
-                            view_columns(matmul->bias, first_col, cols), count, err));
+            const int cols = ROUND_UP(projection_size(g->shape, layer, p).out, WIDTH_UNIT);
+            TRY(load_vector(weights, device, (tensor_id){layer, p, true},
+                            view_columns(matmul->bias, first_col, cols), err));
             first_col += cols;
         }
     }
@@ -176,11 +179,11 @@ status parameters_load_frozen(const graph *g, const weight_store *weights, backe
                               error *err)
 {
     /* The head first: it is the largest, so its passing copy adds least to the peak of memory. */
-    TRY(store_load_matmul(weights, HEAD_LAYER, 0, device, g->head, err));
+    TRY(store_load_matmul(weights, head_layer(g), 0, device, g->head, err));
     for (int layer = 0; layer < g->shape->layer_count; layer++)
         TRY(load_layer(g, weights, device, layer, err));
-    return load_vector(weights, device, -1, g->shape->names->final_norm, "weight", g->final_norm,
-                       g->final_norm.cols, err);
+    return load_vector(weights, device, (tensor_id){NO_LAYER, MODULE_FINAL_NORM, false},
+                       g->final_norm, err);
 }
 
 /* Copies a module between its own dense arrays and its padded place in a host copy of a bank. */

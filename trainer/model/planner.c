@@ -98,7 +98,8 @@ static status explain_failure(const search *s, int longest, error *err)
                          "an example of %d tokens needs a tensor beyond this device's limit of %s; "
                          "lower sequence_len, or choose another device",
                          longest, format_bytes(s->device->limits.tensor_bytes).text);
-    const bool quantized = store_matmul_shape(s->spec->weights, 0, MATMUL_O).format == WEIGHT_NF4;
+    const bool quantized = store_is_ready_made(s->spec->weights) ||
+                           store_matmul_shape(s->spec->weights, 0, MATMUL_O).format == WEIGHT_NF4;
     return error_set(err, ERR_MEMORY,
                      "this job needs at least %s of device memory, and %s is available; %slower "
                      "sequence_len (the longest example has %d tokens) or lora_r, adapt fewer "

@@ -46,13 +46,51 @@ static status apply_linear(const json_t *config, const json_t *parameters, rotar
     return OK;
 }
 
-status rotary_read(const json_t *config, int head_size, rotary_spec *out, error *err)
+/* LongRoPE with one list of factors for every length, which is how a GGUF's divisors are told. */
+static bool is_fixed_longrope(const json_t *parameters)
+{
+    return json_equal(json_member(parameters, "short_factor"),
+                      json_member(parameters, "long_factor")) &&
+           json_number_value(json_member(parameters, "attention_factor")) == 1;
+}
+
+static status apply_divisors(const json_t *divisors, rotary_spec *self, error *err)
+{
+    for (int i = 0; i < self->size / 2; i++) {
+        const double divisor = json_number_value(json_array_get(divisors, (size_t)i));
+        if (!(divisor > 0))
+            return error_set(err, ERR_INPUT, "RoPE needs %d factors above 0", self->size / 2);
+        self->frequencies[i] /= (float)divisor;
+    }
+    return OK;
+}
+
+/* In f32, like transformers: long contexts feel the rounding of these. */
+float rotary_plain_frequency(const rotary_spec *self, int pair)
+{
+    return 1.0f / powf(self->theta, (float)(2 * pair) / (float)self->size);
+}
+
+json_t *rotary_parameters(const json_t *config)
 {
     /* Where a config has both, transformers takes rope_scaling. */
-    const json_t *parameters = json_member(config, "rope_scaling");
+    json_t *parameters = json_member(config, "rope_scaling");
     parameters = parameters ? parameters : json_member(config, "rope_parameters");
     if (json_member(parameters, "full_attention"))
         parameters = json_member(parameters, "full_attention");
+    return parameters;
+}
+
+const char *rotary_type(const json_t *parameters)
+{
+    const json_t *named = json_member(parameters, "rope_type");
+    named = named ? named : json_member(parameters, "type");
+    return !named ? "default" : json_is_string(named) ? json_string_value(named) : "?";
+}
+
+status rotary_read(const json_t *config, int head_size, rotary_spec *out, error *err)
+{
+    const json_t *parameters = rotary_parameters(config);
     if (parameters && !json_is_object(parameters))
         return error_set(err, ERR_INPUT, "rope_scaling and rope_parameters must be objects");
 
@@ -62,18 +100,18 @@ status rotary_read(const json_t *config, int head_size, rotary_spec *out, error 
     if (share != 1)
         return error_set(err, ERR_UNSUPPORTED, "partial_rotary_factor %g is not supported", share);
 
-    /* In f32, like transformers: long contexts feel the rounding of these. */
     out->size = head_size;
+    out->theta = (float)theta;
     for (int i = 0; i < head_size / 2; i++)
-        out->frequencies[i] = 1.0f / powf((float)theta, (float)(2 * i) / (float)head_size);
+        out->frequencies[i] = rotary_plain_frequency(out, i);
 
-    const json_t *named = json_member(parameters, "rope_type");
-    named = named ? named : json_member(parameters, "type");
-    const char *type = !named ? "default" : json_is_string(named) ? json_string_value(named) : "?";
+    const char *type = rotary_type(parameters);
     if (strcmp(type, "llama3") == 0)
         return apply_llama3(config, parameters, out, err);
     if (strcmp(type, "linear") == 0)
         return apply_linear(config, parameters, out, err);
+    if (strcmp(type, "longrope") == 0 && is_fixed_longrope(parameters))
+        return apply_divisors(json_member(parameters, "short_factor"), out, err);
     if (strcmp(type, "default") != 0)
         return error_set(err, ERR_UNSUPPORTED,
                          "the RoPE type \"%s\" is not supported; default, linear and llama3 are",

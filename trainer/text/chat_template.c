@@ -151,6 +151,11 @@ const char *chat_template_source(const chat_template *self)
     return self->source;
 }
 
+const char *chat_template_tool_source(const chat_template *self)
+{
+    return self->for_tools ? self->for_tools->source : nullptr;
+}
+
 bool chat_template_marks_generation(const chat_template *self)
 {
     return self->program.marks_generation;

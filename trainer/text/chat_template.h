@@ -27,6 +27,9 @@ void chat_template_free(chat_template *self);
 /* The Jinja text of the default template, with a terminator. */
 const char *chat_template_source(const chat_template *self);
 
+/* Likewise for the "tool_use" template; nullptr where there is none. */
+const char *chat_template_tool_source(const chat_template *self);
+
 /* Whether the template marks the assistant's text with {% generation %}. */
 bool chat_template_marks_generation(const chat_template *self);
 

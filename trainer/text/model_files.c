@@ -3,9 +3,16 @@
 #include "base/file.h"
 #include "base/json.h"
 
+#include <string.h>
+
 status read_optional_json(model_files files, const char *name, json_t **out, error *err)
 {
     *out = json_incref(json_member(files.made, name));
+    if (files.fault && strcmp(name, "tokenizer.json") == 0) {
+        json_decref(*out);
+        *out = nullptr;
+        return error_set(err, ERR_UNSUPPORTED, "%s", files.fault->message);
+    }
     if (files.made)
         return OK;
     file_path path;

@@ -10,11 +10,12 @@ typedef struct {
     const char *place; /* the folder; with `made`, the GGUF */
     /* For a GGUF, the JSON files that its header stands for, by name; otherwise nullptr. */
     const json_t *made;
+    const error *fault; /* nullptr, or why the tokenizer of a GGUF cannot be used */
 } model_files;
 
 static inline model_files files_in_folder(const char *folder)
 {
-    return (model_files){folder, nullptr};
+    return (model_files){.place = folder};
 }
 
 /* Reads the object in the file `name`, which the caller must release and not change. A missing

@@ -5,4 +5,6 @@ vulkora_library(train
             config_starter.c config_write.c config_yaml.c
             metrics_read.c report.c report_chart.c tensorboard.c
             checkpoint.c gradcheck.c loop.c metrics.c run_folder.c run_record.c schedule.c step.c
-    LINKS vulkora_model vulkora_formats vulkora_text PkgConfig::YAML)
+            export/card.c export/gguf_model.c export/merge.c export/merged_folder.c
+            export/staging.c export/text_files.c
+    LINKS vulkora_model vulkora_formats vulkora_text PkgConfig::YAML OpenMP::OpenMP_C)

@@ -164,6 +164,22 @@ static status store_file(const config_source *source, const config_node *overrid
     return OK;
 }
 
+/* Of 8 bits and 4, the command line's choice wins over the file's. */
+static status resolve_8_bits(train_config *config, error *err)
+{
+    if (!config->load_in_8bit || config->adapter != CONFIG_QLORA)
+        return OK;
+    const origin four = MAX(origin_of(config, "adapter"), origin_of(config, "load_in_4bit"));
+    const origin eight = origin_of(config, "load_in_8bit");
+    if (four == eight)
+        return error_set(
+            err, ERR_INPUT,
+            "load_in_8bit needs adapter: lora and load_in_4bit: false; choose 8 bits or 4");
+    config->load_in_8bit = eight > four;
+    config->adapter = eight > four ? CONFIG_LORA : CONFIG_QLORA;
+    return OK;
+}
+
 static status resolve_adapter(train_config *config, error *err)
 {
     const origin adapter = origin_of(config, "adapter"), bits = origin_of(config, "load_in_4bit");
@@ -175,8 +191,9 @@ static status resolve_adapter(train_config *config, error *err)
                              "adapter: qlora needs load_in_4bit: true; use adapter: lora to keep "
                              "the weights as stored");
         if (config->adapter == CONFIG_LORA && config->load_in_4bit)
-            log_warning("load_in_4bit needs adapter: qlora, so the weights stay as stored");
+            log_warning("load_in_4bit needs adapter: qlora, so it has no effect");
     }
+    TRY(resolve_8_bits(config, err));
     config->load_in_4bit = config->adapter == CONFIG_QLORA;
     return OK;
 }

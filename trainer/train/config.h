@@ -47,6 +47,7 @@ typedef struct {
     const char *base_model, *revision_of_model;
     config_adapter adapter;
     bool load_in_4bit; /* once loaded, true exactly with CONFIG_QLORA */
+    bool load_in_8bit; /* once loaded, only with CONFIG_LORA */
 
     int lora_r;
     double lora_alpha, lora_dropout;

@@ -55,7 +55,7 @@ const foreign_keys CONFIG_FOREIGN_KEYS[] = {
      "only the adapter is trained, so remove it"},
     {"shuffle_merged_datasets peft_init_lora_weights pretrain_multipack_attn", ON, nullptr},
     {"metric_for_best_model", "loss eval_loss", "the best adapter is the one with the lowest loss"},
-    {"load_in_8bit gptq", OFF, "use adapter: qlora for 4 bits, or adapter: lora for 16"},
+    {"gptq", OFF, "use adapter: qlora for 4 bits, or adapter: lora for 16"},
     {"float32 fp8", OFF, "use precision: f32 or precision: mixed"},
     {"batch_size", OFF, "set micro_batch_size and gradient_accumulation_steps instead"},
     {"evaluation_strategy", "null", "write it as eval_strategy"},

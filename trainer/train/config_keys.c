@@ -142,11 +142,13 @@ static const key_table TOKEN_TABLE =
     TABLE("Under `special_tokens`", TOKEN_KEYS, CONFIG_FOREIGN_TOKEN_KEYS);
 
 static const config_key KEYS[] = {
-    {KEY(base_model, KEY_INPUT, "A Hub id or a model's folder. Required."), .heading = "Model"},
+    {KEY(base_model, KEY_INPUT, "A Hub id, a model's folder, a GGUF file or `owner/repo:Q4_K_M`. Required."), .heading = "Model"},
     {KEY(revision_of_model, KEY_TEXT, "The Hub model's branch, tag or commit.")},
     {KEY(adapter, KEY_CHOICE, "`qlora` quantizes the base to NF4; `lora` keeps it as stored."),
         .fallback = "qlora", .choices = ADAPTERS},
     {KEY(load_in_4bit, KEY_FLAG, "Follows `adapter`. With that unset, `false` means `lora`.")},
+    {KEY(load_in_8bit, KEY_FLAG, "With `adapter: lora`, quantize the base to 8 bits (Q8_0)."),
+        .fallback = "false"},
 
     {KEY(lora_r, KEY_INT, "The rank. A higher one can learn more, and takes more memory."), .fallback = "16", .low = 1, .high = 256,
         .heading = "LoRA"},
@@ -158,7 +160,7 @@ static const config_key KEYS[] = {
         .fallback = "q_proj, v_proj"},
     {KEY(lora_target_linear, KEY_FLAG, "Adapt every projection of every layer."),
         .fallback = "false"},
-    {KEY(lora_model_dir, KEY_INPUT, "Start from the PEFT adapter in this folder.")},
+    {KEY(lora_model_dir, KEY_INPUT, "Start from this PEFT folder or GGUF adapter.")},
     {KEY(peft_use_rslora, KEY_FLAG, "Divide `lora_alpha` by the square root of the rank."),
         .fallback = "false"},
 

@@ -8,9 +8,7 @@ status run_record_write(const run_record *self, const char *folder, error *err)
 {
     file_path path;
     TRY(path_format(&path, err, "%s/" RUN_RECORD_FILE, folder));
-    json_t *stops = json_array();
-    for (int i = 0; i < self->stops.count; i++)
-        json_array_append_new(stops, json_integer(self->stops.ids[i]));
+    json_t *stops = stop_tokens_to_json(&self->stops);
     json_t *record = json_pack(
         "{s:i, s:{s:o, s:o, s:o}, s:I, s:b, s:o, s:s?, s:s?, s:s?, s:O}", "format_version",
         RUN_FORMAT_VERSION, "fingerprints", "weights", json_from_hash(self->weights), "training",
@@ -43,7 +41,6 @@ status run_record_read(const char *folder, run_record *out, error *err)
                          path.text);
     }
     const json_t *hashes = json_member(record, "fingerprints");
-    const json_t *stops = json_member(record, "stop_tokens");
     *out = (run_record){.weights = json_to_hash(json_member(hashes, "weights")),
                         .training = json_to_hash(json_member(hashes, "training")),
                         .validation = json_to_hash(json_member(hashes, "validation")),
@@ -54,8 +51,7 @@ status run_record_read(const char *folder, run_record *out, error *err)
                         .eos_token = json_string_value(json_member(record, "eos_token")),
                         .config = json_member(record, "config"),
                         .source = record};
-    for (size_t i = 0; i < json_array_size(stops); i++)
-        stop_tokens_add(&out->stops, (int32_t)json_integer_value(json_array_get(stops, i)));
+    stop_tokens_add_json(&out->stops, json_member(record, "stop_tokens"));
     return OK;
 }
 
@@ -63,6 +59,13 @@ void run_record_free(run_record *self)
 {
     json_decref(self->source);
     *self = (run_record){};
+}
+
+base_rounding run_record_rounding(const run_record *self)
+{
+    return self->quantized                                           ? BASE_NF4
+           : json_is_true(json_member(self->config, "load_in_8bit")) ? BASE_8_BIT
+                                                                     : BASE_AS_STORED;
 }
 
 void run_record_warn_if_other_base(const run_record *self, uint64_t weights, const char *folder)

@@ -2,7 +2,7 @@
 #ifndef VULKORA_TRAIN_RUN_RECORD_H
 #define VULKORA_TRAIN_RUN_RECORD_H
 
-#include "model/architecture.h"
+#include "model/weight_store.h"
 #include "train/config.h"
 
 #include <time.h>
@@ -27,6 +27,9 @@ status run_record_write(const run_record *self, const char *folder, error *err);
 /* A folder without a record gives OK and a nullptr `out->source`. */
 status run_record_read(const char *folder, run_record *out, error *err);
 void run_record_free(run_record *self);
+
+/* What the run did to its base. */
+base_rounding run_record_rounding(const run_record *self);
 
 /* Fails, naming what changed, unless `now` has the weights and the data of `saved`. */
 status run_record_check_unchanged(const run_record *saved, const run_record *now, error *err);

@@ -228,7 +228,7 @@ static status convert(lister *self, model_files files, json_t *parsed, error *er
     }
     self->file = json_member(parsed, names[0]);
     self->config = json_member(parsed, names[1]);
-    TRY(tokenizer_open((model_files){files.place, parsed}, nullptr, &self->source, err));
+    TRY(tokenizer_open((model_files){files.place, .made = parsed}, nullptr, &self->source, err));
     const status st = put_tokenizer(self, err);
     if (st == ERR_UNSUPPORTED)
         return error_context(err, st,
