@@ -237,7 +237,8 @@ static void special_tokens_come_from_configs_and_overrides(void **)
 
     write_json("named/tokenizer.json", BYTE_LEVEL "," ABC_MODEL);
     write_json("named/special_tokens_map.json", "'eos_token': {'content': 'abc'}");
-    write_json("named/tokenizer_config.json", "'eos_token': 'a'");
+    write_json("named/tokenizer_config.json",
+               "'model_max_length': 1000000000000000019884624838656, 'eos_token': 'a'");
     assert_ok(open_folder(scratch_path("named"), nullptr));
     assert_tokens("abcab", 0, "5:0-3 3:3-5");
     write_json("named/tokenizer_config.json",

@@ -9,6 +9,26 @@
 /* The largest such files are tokenizers, of some tens of megabytes. */
 constexpr size_t JSON_FILE_LIMIT = 256 * MIB;
 
+/* Each costs another pass over the file. */
+constexpr int MAX_HUGE_INTEGERS = 4;
+
+/* transformers writes an integer of 31 digits for "no limit". Jansson can hold that only as a real,
+ * so the text is given an exponent there. */
+static json_t *parse(buffer *text, json_error_t *problem)
+{
+    for (int mended = 0;; mended++) {
+        json_t *value = json_loadb(buffer_text(text), text->size, JSON_ALLOW_NUL, problem);
+        const size_t size = text->size;
+        if (value || mended == MAX_HUGE_INTEGERS || !strstr(problem->text, "too big") ||
+            json_error_code(problem) != json_error_numeric_overflow || !buffer_grow(text, 2))
+            return value;
+        char *end = text->data + problem->position;
+        memmove(end + 2, end, size - (size_t)problem->position);
+        end[0] = 'e';
+        end[1] = '0';
+    }
+}
+
 status json_read_object(const char *path, json_t **out, error *err)
 {
     *out = nullptr;
@@ -16,7 +36,7 @@ status json_read_object(const char *path, json_t **out, error *err)
     status st = file_read_text(path, JSON_FILE_LIMIT, &text, err);
     if (st == OK) {
         json_error_t problem;
-        json_t *value = json_loadb(buffer_text(&text), text.size, JSON_ALLOW_NUL, &problem);
+        json_t *value = parse(&text, &problem);
         if (!value) {
             st = error_set(err, ERR_INPUT, "%s:%d:%d: not valid JSON (%s); repair or replace it",
                            path, problem.line, problem.column, problem.text);

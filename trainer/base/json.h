@@ -7,7 +7,8 @@
 #include <jansson.h>
 #include <stdint.h>
 
-/* Reads a file that holds one object. The caller releases it with json_decref. */
+/* Reads a file that holds one object. The caller releases it with json_decref. An integer beyond 64
+ * bits is read as a real. */
 status json_read_object(const char *path, json_t **out, error *err);
 
 /* Writes an indented file, whole or not at all. A nullptr `value` counts as a failed allocation. */
