@@ -52,7 +52,7 @@ const char *dataset_template_override(const dataset *self)
     return chat->overridden ? chat_template_source(chat->template) : nullptr;
 }
 
-void dataset_decode(const dataset *self, const int32_t *tokens, int count, buffer *out)
+static void append_tokens(const dataset *self, const int32_t *tokens, int count, buffer *out)
 {
     for (int i = 0; i < count; i++) {
         size_t size = 0;
@@ -62,6 +62,16 @@ void dataset_decode(const dataset *self, const int32_t *tokens, int count, buffe
         } else {
             buffer_format(out, "%s%d", i > 0 ? " " : "", tokens[i]);
         }
+    }
+}
+
+void dataset_decode(const dataset *self, const int32_t *tokens, int count, buffer *out)
+{
+    const size_t start = out->size;
+    append_tokens(self, tokens, count, out);
+    if (out->size > start && out->data[start] == ' ' && tokenizer_adds_space(self->text.tokens)) {
+        memmove(out->data + start, out->data + start + 1, out->size - start - 1);
+        buffer_truncate(out, out->size - 1);
     }
 }
 
@@ -77,10 +87,10 @@ void dataset_mark_trained(const dataset *self, const token_example *example, int
         const int32_t *run = example->input_ids + start;
         const int left_out = MAX(end - start - run_limit, 0);
         const int head = left_out > 0 ? run_limit / 2 : end - start;
-        dataset_decode(self, run, head, out);
+        append_tokens(self, run, head, out);
         if (left_out > 0)
             buffer_format(out, " [... %d tokens ...] ", left_out);
-        dataset_decode(self, run + head + left_out, end - start - head - left_out, out);
+        append_tokens(self, run + head + left_out, end - start - head - left_out, out);
         buffer_append_text(out, trained ? "»" : "");
     }
 }

@@ -62,6 +62,10 @@ static void the_space_after_a_special_token_is_trained(void **)
                     TWO_TURNS,
                     .request.model = tiny_model("'general.name': 'Phi3'", PHI3_TEMPLATE));
     assert_terminator(273);
+    held_out_question asked = {};
+    assert_ok(dataset_question(prepared, SET_TRAIN, 0, &asked, &test_error));
+    assert_string_equal(asked.answer.data, "7");
+    held_out_question_free(&asked);
 }
 
 static void plain_text_gets_one_space_at_its_start(void **)
