@@ -190,12 +190,17 @@ static status encode_piece(token_encoder *self, size_t stage, const char *text, 
 static status split_and_encode(token_encoder *self, size_t stage, const char *text, size_t length,
                                uint32_t origin, error *err)
 {
+    const splitter *words = &self->source->words;
     buffer *found = &self->pieces[stage];
-    TRY(split_text(&self->source->words.stages[stage], &self->matching, text, length, found, err));
+    TRY(split_text(&words->stages[stage], &self->matching, text, length, found, err));
     const token_span *pieces = (const token_span *)found->data;
-    for (size_t i = 0; i < found->size / sizeof *pieces; i++)
-        TRY(encode_piece(self, stage + 1, text + pieces[i].start, pieces[i].end - pieces[i].start,
-                         origin + pieces[i].start, err));
+    const bool are_words = stage + 1 == words->stage_count && words->is_byte_level;
+    for (size_t i = 0; i < found->size / sizeof *pieces; i++) {
+        const uint32_t start = pieces[i].start, size = pieces[i].end - start;
+        TRY(are_words && size > 0
+                ? encode_word(self, text + start, size, origin + start, err)
+                : encode_piece(self, stage + 1, text + start, size, origin + start, err));
+    }
     return OK;
 }
 
