@@ -10,23 +10,13 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 import torch
-from bitsandbytes.functional import dequantize_4bit, quantize_4bit
 from huggingface_hub import snapshot_download
+from peer_models import nf4_model
 from peft import LoraConfig, PeftModel, get_peft_model
 from support import ROOT, SMOLLM2, corpus, run
-from transformers import AutoModelForCausalLM, get_cosine_schedule_with_warmup
+from transformers import get_cosine_schedule_with_warmup
 
 STEPS, BATCH, WARMUP, RATE = 50, 4, 5, 1e-3
-
-
-def nf4_model():
-    """Each projection holds code x scale, as bitsandbytes quantizes it."""
-    model = AutoModelForCausalLM.from_pretrained(SMOLLM2, dtype=torch.float32)
-    for path, module in model.named_modules():
-        if path.endswith("_proj"):
-            codes, state = quantize_4bit(module.weight.data, blocksize=64, quant_type="nf4")
-            module.weight.data = dequantize_4bit(codes, state).reshape(module.weight.shape)
-    return model
 
 
 def read_lines(path):
@@ -67,7 +57,7 @@ def job(tmp_path_factory):
     lora = LoraConfig(
         task_type="CAUSAL_LM", r=16, lora_alpha=32, target_modules=["q_proj", "v_proj"]
     )
-    model = get_peft_model(nf4_model(), lora)
+    model = get_peft_model(nf4_model(SMOLLM2), lora)
     model.save_pretrained(folder / "start", save_embedding_layers=False)
     settings = {
         "base_model": SMOLLM2,
@@ -121,7 +111,7 @@ def test_peft_gives_our_logits(job):
     exact, served = torch.from_numpy(np.fromfile(folder / "logits", np.float32)).view(
         2, len(tokens), -1
     )
-    model = PeftModel.from_pretrained(nf4_model(), folder / "run")
+    model = PeftModel.from_pretrained(nf4_model(SMOLLM2), folder / "run")
     with torch.no_grad():
         theirs = model(torch.tensor([tokens])).logits[0]
         with model.disable_adapter():
