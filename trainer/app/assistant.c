@@ -16,6 +16,7 @@ struct assistant {
 
     json_t *messages;
     token_list prompt;
+    bool skips_space; /* SentencePiece starts a turn with one, which is no part of its text */
     const reply_request *request;
     buffer answer;
     buffer unsent; /* the start of a character that the next token will finish */
@@ -99,6 +100,7 @@ status assistant_add_message(assistant *self, const char *role, const char *text
 status assistant_read_text(assistant *self, const char *text, int *length, error *err)
 {
     TRY(token_encode(self->encoder, text, strlen(text), ENCODE_ADD_SPECIAL, &self->prompt, err));
+    self->skips_space = false;
     *length = (int)self->prompt.count;
     return OK;
 }
@@ -112,6 +114,7 @@ status assistant_read_chat(assistant *self, int *length, error *err)
     chat_text rendered;
     TRY(chat_render(self->renderer, self->model.chat.template, &request, &rendered, err));
     TRY(token_encode(self->encoder, rendered.text, rendered.length, 0, &self->prompt, err));
+    self->skips_space = tokenizer_adds_space(self->model.tokens);
     *length = (int)self->prompt.count;
     return OK;
 }
@@ -135,8 +138,10 @@ static void take_token(void *context, int32_t token)
         return;
     size_t size;
     const char *bytes = tokenizer_token_bytes(self->model.tokens, token, &size);
+    const bool skips = self->skips_space && size > 0 && *bytes == ' ';
+    self->skips_space = false;
     buffer *unsent = &self->unsent;
-    buffer_append(unsent, bytes, size);
+    buffer_append(unsent, bytes + skips, size - skips);
     const size_t ready = utf8_complete_length(buffer_text(unsent), unsent->size);
     if (ready == 0)
         return;

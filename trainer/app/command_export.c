@@ -17,7 +17,7 @@ static const char *const format_names[EXPORT_FORMAT_COUNT] = {"peft", "gguf-lora
                                                               "gguf"};
 
 typedef struct {
-    const char *run, *format, *quant, *base, *base_model, *out, *device;
+    const char *run, *format, *quant, *base, *base_model, *out;
     bool overwrite, unchecked, as_json;
     int threads;
 
@@ -174,7 +174,7 @@ static status run(exporting *self, error *err)
     const export_plan *plan = &self->plan;
     TRY(open_source(self, err));
     if (!self->unchecked)
-        TRY(export_check_open(&self->tuned, self->device, self->threads, &self->check, err));
+        TRY(export_check_open(&self->tuned, self->threads, &self->check, err));
     const export_model content = export_model_of(
         &self->tuned, self->original ? self->original : self->tuned.weights, self->threads);
     TRY(export_write(plan, &self->tuned, &content, err));
@@ -243,7 +243,6 @@ status command_export(int count, char **words, error *err)
         {"quant", .text = &self->quant},
         {"base", .text = &self->base},
         {"model", .text = &self->base_model},
-        {"device", .text = &self->device},
         {"threads", .integer = &self->threads, .high = 4096},
         {"overwrite", .flag = &self->overwrite},
         {"no-check", .flag = &self->unchecked},

@@ -1,15 +1,14 @@
 #include "app/export_check.h"
 
-#include "base/json.h"
 #include "base/log.h"
 #include "base/numbers.h"
+#include "train/layerwise.h"
 #include "train/run_folder.h"
-#include "train/step.h"
 
 #include <math.h>
 
 /* Enough to show a loss of a few percent, in a time that is small beside training's. */
-constexpr int TOKEN_BUDGET = 4096;
+constexpr int TOKEN_BUDGET = 2048;
 constexpr int EXAMPLE_LIMIT = 64;
 constexpr int RANDOM_TOKENS = 64;
 
@@ -26,31 +25,35 @@ static bool find_config(const tuned_model *tuned, file_path *out)
 
 /* The run's own device may be on another machine. */
 static status open_job(export_check *self, const tuned_model *tuned, const char *config,
-                       const char *device, int threads, error *err)
+                       int threads, error *err)
 {
     job_close(self->task);
-    char key[] = "--device", choice[64], tier[] = "--kernel-tier=auto";
-    char precision[] = "--precision=mixed", count[32];
-    snprintf(choice, sizeof choice, "%s", device ? device : "auto");
-    snprintf(count, sizeof count, "--threads=%d", threads);
-    char *overrides[] = {key, choice, tier, count, precision};
-    const char *trained = json_string_value(json_member(tuned->record.config, "precision"));
-    const bool keeps_f32 = config && trained && strcmp(trained, "f32") == 0;
-    TRY(job_open(config, &(arguments){nullptr, (int)COUNT_OF(overrides) - keeps_f32, overrides},
-                 &self->task, err));
+    char device[] = "--device=cpu", tier[] = "--kernel-tier=auto",
+         precision[] = "--precision=mixed";
+    char *overrides[] = {device, tier, precision};
+    TRY(job_open(config, &(arguments){nullptr, COUNT_OF(overrides), overrides}, &self->task, err));
     self->task->shape = tuned->shape;
-    self->task->choice.memory = 0;
+    self->task->choice.threads = threads;
     return OK;
 }
 
+/* Of an example beyond the budget, the stretch that ends with its last trained token. */
 static status copy_example(dataset *data, set_kind set, int64_t index, arena *pool,
                            token_example *out, error *err)
 {
-    TRY(dataset_example(data, set, index, out, err));
-    const size_t bytes = (size_t)out->length * sizeof(int32_t);
-    out->input_ids = (int32_t *)arena_copy_text(pool, (const char *)out->input_ids, bytes);
-    out->labels = (int32_t *)arena_copy_text(pool, (const char *)out->labels, bytes);
-    return out->input_ids && out->labels ? OK : error_memory(err, "choosing rows");
+    token_example whole;
+    TRY(dataset_example(data, set, index, &whole, err));
+    int end = whole.length;
+    while (end > 2 && whole.labels[end - 1] == NO_LOSS)
+        end--;
+    const int length = MIN(end, TOKEN_BUDGET);
+    int32_t *copy = arena_alloc(pool, 2 * (size_t)length, sizeof *copy);
+    if (!copy)
+        return error_memory(err, "choosing rows");
+    memcpy(copy, whole.input_ids + end - length, length * sizeof *copy);
+    memcpy(copy + length, whole.labels + end - length, length * sizeof *copy);
+    *out = (token_example){length, copy, copy + length};
+    return OK;
 }
 
 /* Replaces the job's data with a few rows, evenly spread. */
@@ -94,21 +97,19 @@ static status invent_rows(export_check *self, error *err)
     return job_invent_data(self->task, err);
 }
 
-status export_check_open(const tuned_model *tuned, const char *device, int threads,
-                         export_check *out, error *err)
+status export_check_open(const tuned_model *tuned, int threads, export_check *out, error *err)
 {
     *out = (export_check){.base = NAN, .tuned = NAN, .exported = NAN};
-    TRY(open_job(out, tuned, nullptr, device, threads, err));
+    TRY(open_job(out, tuned, nullptr, threads, err));
     file_path config;
     error why = {"it has no " RESOLVED_CONFIG_FILE};
-    if (!find_config(tuned, &config) ||
-        open_job(out, tuned, config.text, device, threads, &why) != OK ||
+    if (!find_config(tuned, &config) || open_job(out, tuned, config.text, threads, &why) != OK ||
         read_runs_rows(out, tuned, &why) != OK) {
         if (tuned->adapter_path)
             log_warning("the data of %s cannot be read (%s), so the export is checked on random "
                         "tokens, which cannot show how much of the tuning it keeps",
                         tuned->adapter_path, why.message);
-        TRY(open_job(out, tuned, nullptr, device, threads, err));
+        TRY(open_job(out, tuned, nullptr, threads, err));
         TRY(invent_rows(out, err));
     }
     out->counts = dataset_counts(out->task->data, SET_TRAIN);
@@ -121,31 +122,21 @@ void export_check_close(export_check *self)
     self->task = nullptr;
 }
 
-static status score(job *task, double *without, double *with, error *err)
+static status open_device(const void *choice, backend **out, error *err)
 {
-    const peft_adapter *adapter = task->spec.adapter;
-    batch_source *source = dataset_batches(task->data, SET_TRAIN);
-    TRY(job_plan(task, false, nullptr, err));
-    TRY(job_load_quietly(task, err));
-    TRY(source->reserve(source, task->plan.plan.pass_rows, err));
-    /* Until it is written the adapter is zero, which leaves the base model. */
-    if (without && adapter)
-        TRY(step_evaluate(task->net, source, without, err));
-    if (adapter)
-        TRY(model_write_adapter(task->net, STATE_VALUES, adapter, 0, err));
-    TRY(step_evaluate(task->net, source, with, err));
-    if (without && !adapter)
-        *without = *with;
-    return OK;
+    return device_open(choice, false, out, err);
 }
 
 status export_check_score(export_check *self, const weight_store *weights,
                           const peft_adapter *adapter, double *without, double *with, error *err)
 {
-    self->task->spec = (model_spec){.weights = weights, .adapter = adapter};
-    const status st = score(self->task, without, with, err);
-    job_unload(self->task);
-    return st;
+    const layerwise_request request = {weights,
+                                       adapter,
+                                       dataset_batches(self->task->data, SET_TRAIN),
+                                       (size_t)self->counts.tokens,
+                                       open_device,
+                                       &self->task->choice};
+    return layerwise_score(&request, without, with, err);
 }
 
 double export_check_kept(const export_check *self)

@@ -12,15 +12,14 @@ typedef enum {
 } checked_rows;
 
 typedef struct {
-    job *task; /* holds the device and the rows */
+    job *task; /* holds the rows */
     checked_rows rows;
     set_counts counts;
     double base, tuned, exported; /* mean losses */
 } export_check;
 
-/* Chooses the device and the rows; `device` may be nullptr. Close it whatever the status. */
-status export_check_open(const tuned_model *tuned, const char *device, int threads,
-                         export_check *out, error *err);
+/* Chooses the rows. Close it whatever the status. */
+status export_check_open(const tuned_model *tuned, int threads, export_check *out, error *err);
 void export_check_close(export_check *self);
 
 /* Scores `weights` without and with `adapter`, which may be nullptr. `without` may be too. */

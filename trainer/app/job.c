@@ -187,11 +187,6 @@ status job_load(job *self, error *err)
     log_note("Device: %s", self->device->description);
     log_note("Memory: %s", buffer_text(&plan));
     buffer_free(&plan);
-    return job_load_quietly(self, err);
-}
-
-status job_load_quietly(job *self, error *err)
-{
     const status st = model_open(&self->spec, &self->plan.plan, self->device, &self->net, err);
     if (st != OK)
         self->device = nullptr;

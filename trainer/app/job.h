@@ -58,7 +58,6 @@ status job_plan(job *self, bool plan_only, const pass_plan *preferred, error *er
 
 /* Says which device and plan were chosen, and puts the frozen weights on the device. */
 status job_load(job *self, error *err);
-status job_load_quietly(job *self, error *err);
 /* Gives the device's memory back. */
 void job_unload(job *self);
 

@@ -58,7 +58,6 @@ static const command commands[] = {
      "  --model MODEL       The base, in place of the one that the adapter names.\n"
      "  --overwrite         Replace the files that are already there.\n"
      "  --no-check          Do not load the export again and score it.\n"
-     "  --device DEVICE     Where the check runs. [auto]\n"
      "  --threads N         CPU threads. [one for each processor]\n" JSON_OPTION},
     {"generate", "MODEL --prompt TEXT [OPTION]...", "Answer one prompt, on the CPU.",
      command_generate, false,

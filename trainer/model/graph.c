@@ -151,7 +151,7 @@ static stream_gradient layer_backward(graph *g, int layer, layer_saved *saved, s
 static view layers_forward(graph *g, bool training, layer_saved *saved)
 {
     view x = g->inputs.embedded;
-    for (int layer = 0; layer < g->shape->layer_count; layer++)
+    for (int layer = g->first_layer; layer < g->end_layer; layer++)
         x = layer_forward(g, layer, x, training, &saved[layer]);
     return x;
 }
@@ -181,9 +181,6 @@ static void add_update(graph *g)
 
 static void add_training_lists(graph *g, layer_saved *saved)
 {
-    add_clear(g, g->totals);
-    g->clear_totals = program_since(&g->code, 0);
-
     for (int i = 0; i < g->bank_count; i++)
         add_clear(g, g->banks[i].states[STATE_GRADIENT]);
     g->clear_gradient = program_since(&g->code, g->clear_totals.end);
@@ -200,6 +197,17 @@ static void add_training_lists(graph *g, layer_saved *saved)
     g->evaluate = program_since(&g->code, g->update.end);
 }
 
+/* Below the head, the stream goes back to where it came from. */
+static void add_layer_list(graph *g, layer_saved *saved)
+{
+    const view y = layers_forward(g, false, saved);
+    if (graph_has_head(g))
+        head_loss(g, y, false);
+    else
+        gather(g, y, absent, g->inputs.embedded);
+    g->evaluate = program_since(&g->code, g->clear_totals.end);
+}
+
 static status build(graph *g, const model_spec *spec, const backend *device, error *err)
 {
     TRY(adapter_bind(g->shape, spec->adapter, &g->adapter, err));
@@ -212,7 +220,9 @@ static status build(graph *g, const model_spec *spec, const backend *device, err
         head_logits(g, layers_forward(g, false, saved), g->logits);
         g->serve = program_since(&g->code, 0);
     } else {
-        add_training_lists(g, saved);
+        add_clear(g, g->totals);
+        g->clear_totals = program_since(&g->code, 0);
+        (g->plan.one_layer ? add_layer_list : add_training_lists)(g, saved);
     }
     free(saved);
     return program_validate(&g->code, err);
@@ -227,6 +237,8 @@ status graph_build(const model_spec *spec, const pass_plan *plan, const backend 
     g->code.policy = device->policy;
     g->shape = store_architecture(spec->weights);
     g->plan = *plan;
+    g->first_layer = plan->one_layer ? plan->layer : 0;
+    g->end_layer = plan->one_layer ? plan->layer + 1 : g->shape->layer_count;
     const status st = build(g, spec, device, err);
     if (st != OK) {
         graph_free(g);

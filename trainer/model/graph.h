@@ -21,6 +21,9 @@ typedef struct {
     bool offload;          /* and their inputs wait in host memory */
     int cache_slots;       /* above 0, the model serves: head_rows is then a pass's most outputs */
     bool small_head;       /* for serving alone: see SERVING_HEAD_LAYER */
+    bool
+        one_layer; /* the model holds `layer` alone, and only evaluates: see model_add_layer_pass */
+    int layer;
 } pass_plan;
 
 /* What is kept for each adapter value. */
@@ -70,8 +73,9 @@ typedef struct {
     const architecture *shape;
     pass_plan plan;
     adapter_map adapter;
+    int first_layer, end_layer; /* those that the graph holds */
     layer_tensors layers[LAYER_LIMIT];
-    view final_norm;
+    view final_norm; /* this and the head come with the last layer */
     int head;
     parameter_bank banks[LAYER_LIMIT * MATMUL_COUNT];
     int bank_count;
@@ -84,6 +88,11 @@ typedef struct {
     view logits;
     op_range serve;
 } graph;
+
+static inline bool graph_has_head(const graph *self)
+{
+    return self->end_layer == self->shape->layer_count;
+}
 
 /* Builds and validates the program for a back end's types and limits. It loads nothing. */
 status graph_build(const model_spec *spec, const pass_plan *plan, const backend *device,

@@ -93,6 +93,19 @@ status model_add_pass(model *self, const token_forest *forest, double loss_scale
     return run(self, ops, err);
 }
 
+status model_add_layer_pass(model *self, const token_forest *forest, float *stream, error *err)
+{
+    graph *g = self->g;
+    const view rows = view_rows(g->inputs.embedded, 0, forest->rows);
+    int outputs;
+    TRY(feed_forest(&self->feed, forest, 1, 0, &outputs, err));
+    if (g->first_layer > 0)
+        TRY(backend_write_floats(self->device, rows, stream, err));
+    program_resize(&g->code, g->evaluate, forest->rows, outputs);
+    TRY(run(self, g->evaluate, err));
+    return graph_has_head(g) ? OK : backend_read_floats(self->device, rows, stream, err);
+}
+
 status model_end_step(model *self, const update_rule *rule, error *err)
 {
     graph *g = self->g;

@@ -39,6 +39,9 @@ typedef struct {
 status model_begin_step(model *self, pass_kind kind, error *err);
 status model_add_pass(model *self, const token_forest *forest, double loss_scale,
                       uint64_t dropout_seed, error *err);
+/* For a plan of one layer. `stream` [rows, hidden] holds what the layer below gave, which the first
+ * layer ignores, and gets this one's output. The last layer adds to the loss instead. */
+status model_add_layer_pass(model *self, const token_forest *forest, float *stream, error *err);
 /* With a nullptr rule, the adapter is left as it is and the norm is not measured. */
 status model_end_step(model *self, const update_rule *rule, error *err);
 status model_wait(model *self, step_result *out, error *err);

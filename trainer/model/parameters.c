@@ -109,14 +109,16 @@ static int head_layer(const graph *g)
 
 void parameters_declare(graph *g, const model_spec *spec, size_t tensor_bytes)
 {
-    for (int layer = 0; layer < g->shape->layer_count; layer++)
+    for (int layer = g->first_layer; layer < g->end_layer; layer++)
         declare_layer(g, spec, layer);
-    g->final_norm = persistent(g, "gain", 1, g->shape->hidden);
-    g->head = program_weight(&g->code, store_matmul_shape(spec->weights, head_layer(g), 0));
+    if (graph_has_head(g)) {
+        g->final_norm = persistent(g, "gain", 1, g->shape->hidden);
+        g->head = program_weight(&g->code, store_matmul_shape(spec->weights, head_layer(g), 0));
+    }
 
-    const int states = g->plan.cache_slots > 0 ? STATE_VALUES + 1
-                       : spec->moments         ? STATE_COUNT
-                                               : STATE_GRADIENT + 1;
+    const int states = g->plan.cache_slots > 0 || g->plan.one_layer ? STATE_VALUES + 1
+                       : spec->moments                              ? STATE_COUNT
+                                                                    : STATE_GRADIENT + 1;
     const size_t limit =
         MIN(tensor_bytes, GIB) / element_bytes(g->code.policy.precise) / BANK_COLS * BANK_COLS;
     const int matmuls = g->shape->layer_count * MATMUL_COUNT;
@@ -179,8 +181,9 @@ status parameters_load_frozen(const graph *g, const weight_store *weights, backe
                               error *err)
 {
     /* The head first: it is the largest, so its passing copy adds least to the peak of memory. */
-    TRY(store_load_matmul(weights, head_layer(g), 0, device, g->head, err));
-    for (int layer = 0; layer < g->shape->layer_count; layer++)
+    if (graph_has_head(g))
+        TRY(store_load_matmul(weights, head_layer(g), 0, device, g->head, err));
+    for (int layer = g->first_layer; layer < g->end_layer; layer++)
         TRY(load_layer(g, weights, device, layer, err));
     return load_vector(weights, device, (tensor_id){NO_LAYER, MODULE_FINAL_NORM, false},
                        g->final_norm, err);
