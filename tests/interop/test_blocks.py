@@ -1,13 +1,12 @@
 """Our decoders beside the gguf package's, and our quantizers beside llama-quantize."""
 
-import os
 import subprocess
 from pathlib import Path
 
 import gguf
 import numpy as np
 import pytest
-from support import BUILD
+from support import BUILD, peer_program
 
 FLOATS = ["F32", "F16", "BF16"]
 QUANTIZED = ["Q8_0", "Q4_0", "Q5_0", "Q4_K", "Q6_K"]
@@ -90,9 +89,7 @@ def rms_error(kind: str, blocks: np.ndarray, values: np.ndarray) -> float:
 
 @pytest.mark.parametrize("kind", QUANTIZED)
 def test_a_quantizer_is_as_close_as_llama_quantize(kind, weights, source, tmp_path):
-    if "VULKORA_LLAMA_BIN" not in os.environ:
-        pytest.skip("VULKORA_LLAMA_BIN is not set")
-    program = Path(os.environ["VULKORA_LLAMA_BIN"]) / "llama-quantize"
+    program = peer_program("llama-quantize")
     subprocess.run([program, "--pure", source, tmp_path / "theirs.gguf", kind, "1"], check=True)
     tensors = gguf.GGUFReader(tmp_path / "theirs.gguf").tensors
     assert {t.name: t.tensor_type.name for t in tensors} == dict.fromkeys(weights, kind)
