@@ -1,5 +1,5 @@
 vulkora_library(kernels
-    SOURCES cpu_backend.c team.c
+    SOURCES cpu_backend.c team.c tiled_weight.c
     LINKS vulkora_formats vulkora_ops OpenMP::OpenMP_C)
 
 # The kernels are compiled once for each instruction set; cpu_backend.c picks one at run time.
@@ -7,7 +7,7 @@ function(vulkora_kernel_set name)
     vulkora_library(kernels_${name}
         SOURCES attention.c attention_backward.c cached_attention.c decode.c kernel_set.c linear.c
                 lora_gradient.c matmul.c matrix.c multiply_bytes.c multiply_floats.c
-                multiply_pairs.c optimizer.c pack_bytes.c rowwise.c tiling.c
+                multiply_pairs.c multiply_tiles.c optimizer.c pack_bytes.c rowwise.c tiling.c
         LINKS vulkora_kernels)
     # Copying small structs as vectors stalls on the scalar stores that have just filled them.
     target_compile_options(vulkora_kernels_${name} PRIVATE -fno-math-errno -fno-tree-slp-vectorize ${ARGN})

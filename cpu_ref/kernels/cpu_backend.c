@@ -81,12 +81,6 @@ static status choose_set(const char *name, instruction_set *out, error *err)
                      name ? "the instruction set" : variable, wanted, known);
 }
 
-static size_t weight_bytes(const cpu_backend *self, weight_shape shape)
-{
-    const tiled_weight layout = tiled_weight_layout(shape, self->mode == CPU_SERVE);
-    return tiled_weight_bytes(&layout);
-}
-
 /* All that the back end takes beside the tensors. */
 static size_t own_bytes(const cpu_backend *self, const program *code)
 {
@@ -95,7 +89,7 @@ static size_t own_bytes(const cpu_backend *self, const program *code)
         bytes = MAX(bytes, self->kernels->shared_bytes(&code->ops[i], self->mode));
     bytes = ROUND_UP(bytes, 64) + (size_t)self->threads * LOCAL_BYTES;
     for (int i = 0; i < code->weight_count; i++)
-        bytes += weight_bytes(self, code->weights[i]);
+        bytes += tiled_weight_layout(code->weights[i], nullptr).bytes;
     return bytes;
 }
 
@@ -112,7 +106,7 @@ static status prepare(backend *base, const program *code, error *err)
     for (int i = 0; self->mode == CPU_SERVE && i < code->op_count; i++) {
         if (code->ops[i].kind == OP_LINEAR_BACKWARD)
             return error_set(err, ERR_UNSUPPORTED,
-                             "weights that are packed for serving cannot run a backward pass");
+                             "the kernels for serving cannot run a backward pass");
     }
     TRY(host_prepare(&self->host, code, err));
     self->memory_bytes = own_bytes(self, code);
@@ -123,9 +117,8 @@ static status prepare(backend *base, const program *code, error *err)
                          format_bytes(self->memory_bytes).text);
     self->shared = self->memory;
     for (int i = 0; i < code->weight_count; i++) {
-        self->weights[i] = tiled_weight_layout(code->weights[i], self->mode == CPU_SERVE);
-        self->weights[i].tiles = self->shared;
-        self->shared += tiled_weight_bytes(&self->weights[i]);
+        self->weights[i] = tiled_weight_layout(code->weights[i], self->shared);
+        self->shared += self->weights[i].bytes;
     }
     self->locals = self->memory + self->memory_bytes - (size_t)self->threads * LOCAL_BYTES;
     return OK;
@@ -135,10 +128,14 @@ static status load_weight(backend *base, int weight, const weight_matrix *matrix
                           [[maybe_unused]] error *err)
 {
     cpu_backend *self = (cpu_backend *)base;
-    const int tile_rows = DIVIDE_UP(matrix->shape.rows, TILE);
+    for (int i = 0; i < self->weights[weight].run_count; i++) {
+        const tiled_run *run = &self->weights[weight].runs[i];
+        const weight_matrix source =
+            weight_run_at(matrix, &(int){run->first_row + run->blank_rows});
 #pragma omp parallel for num_threads(self->threads) schedule(dynamic)
-    for (int tile_row = 0; tile_row < tile_rows; tile_row++)
-        self->kernels->tile(matrix, tile_row, &self->weights[weight]);
+        for (int tile_row = 0; tile_row < DIVIDE_UP(run->rows, TILE); tile_row++)
+            self->kernels->tile(&source, tile_row, run);
+    }
     return OK;
 }
 

@@ -7,8 +7,8 @@
 typedef enum {
     CPU_TRAIN_MIXED, /* 16-bit integer matmuls: within 1e-2 of the reference */
     CPU_TRAIN_F32,   /* within 1e-4 */
-    /* 8-bit matmuls on repacked weights, and an f16 cache. Forward ops only: prepare refuses a
-     * program with a backward op. */
+    /* 8-bit inputs for quantized weights, f32 for others, and an f16 cache. Forward ops only:
+     * prepare refuses a program with a backward op. */
     CPU_SERVE,
 } cpu_mode;
 

@@ -1,16 +1,17 @@
 /* Decodes a strip of a right factor to f32, from any format and in either direction. */
+#include "kernels/codes.h"
 #include "kernels/multiply.h"
 
 /* Where a word of NF4 holds each of its columns, twice over. */
 static const int32_t code_shifts[16] = {0, 8, 16, 24, 4, 12, 20, 28, 0, 8, 16, 24, 4, 12, 20, 28};
 
-INLINE vfloat scales_of(const tiled_weight *weight, const uint8_t *tile, int row)
+INLINE vfloat scales_of(const tiled_run *weight, const uint8_t *tile, int row)
 {
-    return load_as(weight->shape.scale_format, tile + weight->value_bytes, row);
+    return load_as(weight->scale_format, tile + code_bytes(code_layout_of(WEIGHT_NF4)), row);
 }
 
 /* The strip is LANES columns of the tile. */
-INLINE void decode_nf4_columns(const tiled_weight *weight, const uint8_t *tile, int col, float *out,
+INLINE void decode_nf4_columns(const tiled_run *weight, const uint8_t *tile, int col, float *out,
                                size_t stride)
 {
     float scales[TILE];
@@ -28,7 +29,7 @@ INLINE void decode_nf4_columns(const tiled_weight *weight, const uint8_t *tile, 
 }
 
 /* The strip is LANES rows of the tile, transposed. */
-INLINE void decode_nf4_rows(const tiled_weight *weight, const uint8_t *tile, int row, float *out,
+INLINE void decode_nf4_rows(const tiled_run *weight, const uint8_t *tile, int row, float *out,
                             size_t stride)
 {
     const vfloat scales = scales_of(weight, tile, row);
@@ -87,6 +88,65 @@ INLINE void decode_weight(weight_format format, const panel *self, int col, floa
     }
 }
 
+/* One step of LANES rows, as a vector for each of its columns. */
+INLINE void decode_step(weight_format format, code_tile tile, code_scales scales, unsigned step,
+                        int row, vfloat out[4])
+{
+    const vuint codes = (vuint)load_codes(format, tile, step, row);
+    UNROLL
+    for (int i = 0; i < 4; i++)
+        out[i] = multiply_add(to_float((vint)(codes >> 8 * i & 255)), scales.scale, -scales.offset);
+}
+
+INLINE void decode_block_rows(weight_format format, code_tile tile, int row, float *out,
+                              size_t stride)
+{
+    const unsigned group = code_layout_of(format).group;
+    for (unsigned col = 0; col < TILE; col += group) {
+        const code_scales scales = load_scales(format, tile, col, row);
+        UNROLL
+        for (unsigned step = 0; step < group / 4; step++) {
+            vfloat four[4];
+            decode_step(format, tile, scales, col / 4 + step, row, four);
+            UNROLL
+            for (int i = 0; i < 4; i++, out += stride)
+                store(out, four[i]);
+        }
+    }
+}
+
+INLINE void decode_block_columns(weight_format format, code_tile tile, unsigned col, float *out,
+                                 size_t stride)
+{
+    for (int row = 0; row < TILE; row += LANES) {
+        const code_scales scales = load_scales(format, tile, col, row);
+        vfloat square[LANES];
+        UNROLL
+        for (unsigned i = 0; i < LANES; i += 4)
+            decode_step(format, tile, scales, col / LANES * (LANES / 4) + i / 4, row, square + i);
+        transpose(square);
+        UNROLL
+        for (int i = 0; i < LANES; i++, out += stride)
+            store(out, square[i]);
+    }
+}
+
+/* Whole tiles, as in decode_weight. */
+INLINE void decode_blocks(weight_format format, const panel *self, int col, float *out,
+                          size_t stride)
+{
+    const tiled_run run = *self->factor->weight;
+    const int first_col = self->first_col - self->factor->first_col;
+    const int end = self->first_depth + self->depth;
+    for (int k = self->first_depth; k < end; k += TILE, out += TILE * stride) {
+        if (self->factor->transposed)
+            decode_block_rows(format, code_tile_at(format, &run, first_col, k), col, out, stride);
+        else
+            decode_block_columns(format, code_tile_at(format, &run, k, first_col), col, out,
+                                 stride);
+    }
+}
+
 static void decode_matrix(const panel *self, int col, float *out, size_t stride)
 {
     const right_factor *factor = self->factor;
@@ -110,15 +170,17 @@ static void decode_matrix(const panel *self, int col, float *out, size_t stride)
 
 void decode_strip(const panel *self, int col, float *out, size_t stride)
 {
-    const tiled_weight *weight = self->factor->weight;
+    const tiled_run *weight = self->factor->weight;
     if (!weight)
         decode_matrix(self, col, out, stride);
-    else if (weight->shape.format == WEIGHT_NF4)
+    else if (weight->format == WEIGHT_NF4)
         decode_weight(WEIGHT_NF4, self, col, out, stride);
-    else if (weight->shape.format == WEIGHT_BF16)
+    else if (weight->format == WEIGHT_BF16)
         decode_weight(WEIGHT_BF16, self, col, out, stride);
-    else if (weight->shape.format == WEIGHT_F16)
+    else if (weight->format == WEIGHT_F16)
         decode_weight(WEIGHT_F16, self, col, out, stride);
-    else
+    else if (weight->format == WEIGHT_F32)
         decode_weight(WEIGHT_F32, self, col, out, stride);
+    else
+        WITH_BLOCK_FORMAT(decode_blocks, weight->format, self, col, out, stride)
 }

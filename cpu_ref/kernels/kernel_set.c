@@ -4,11 +4,11 @@
 static size_t shared_bytes(const op *self, cpu_mode mode)
 {
     switch (self->kind) {
-    case OP_LINEAR:
-        return matmul_shared_bytes(mode, self->linear.x, 1) +
+    case OP_LINEAR: /* in serving each run may pack x its own way, in up to half the bytes of f32 */
+        return matmul_shared_bytes(mode, self->linear.x, 1) * (mode == CPU_SERVE ? 2 : 1) +
                matmul_shared_bytes(mode, self->linear.t, LORA_PART_LIMIT);
     case OP_LINEAR_BACKWARD:
-        return matmul_shared_bytes(mode, self->linear_backward.dy, 1) +
+        return matmul_shared_bytes(mode, self->linear_backward.dy, WEIGHT_RUN_LIMIT) +
                matmul_shared_bytes(mode, self->linear_backward.dt, LORA_PART_LIMIT);
     case OP_LORA_DOWN:
         return matmul_shared_bytes(mode, self->lora_down.x, 1) * self->lora_down.lora.count;

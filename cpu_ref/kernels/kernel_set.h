@@ -24,8 +24,8 @@ typedef struct {
 typedef struct {
     /* The shared scratch memory that the op needs, for its largest pass. */
     size_t (*shared_bytes)(const op *self, cpu_mode mode);
-    /* Fills one row of tiles. */
-    void (*tile)(const weight_matrix *source, int tile_row, const tiled_weight *out);
+    /* Fills one row of tiles, from a matrix that is the run alone. */
+    void (*tile)(const weight_matrix *source, int tile_row, const tiled_run *out);
     /* Every thread of the team calls this. */
     void (*run)(worker *self, const op *running);
 } kernel_set;

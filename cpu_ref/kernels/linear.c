@@ -79,10 +79,13 @@ void run_linear(worker *self, const linear_op *o)
                       .first_col = lora->parts[part].first_col},
         };
     }
-    product.terms[product.term_count++] = (matmul_term){
-        .left = matrix_of(self, o->x),
-        .right = {.weight = &self->weights[o->weight], .transposed = true},
-    };
+    const tiled_weight *weight = &self->weights[o->weight];
+    for (const tiled_run *run = weight->runs; run < weight->runs + weight->run_count; run++) {
+        product.terms[product.term_count++] = (matmul_term){
+            .left = matrix_of(self, o->x),
+            .right = {.weight = run, .transposed = true, .first_col = run->first_row},
+        };
+    }
     matmul_run(self, &product);
     if (gated && !out.gates_at_once) {
         for (span rows; next_rows(self, o->y.rows, o->y.cols, &rows);)
@@ -116,7 +119,7 @@ static void finish_through_gate(const void *context, matrix sums, int first_row,
 void run_linear_backward(worker *self, const linear_backward_op *o)
 {
     const tiled_weight *weight = &self->weights[o->weight];
-    const int cols = weight->shape.cols;
+    const int cols = weight->runs[0].cols;
     const matrix dx = matrix_of(self, o->dx), gate_up = optional_matrix_of(self, o->gate_up);
     matmul product = {
         .rows = dx.rows, .cols = cols, .finish = finish_plain, .context = &dx, .touched = {dx}};
@@ -139,8 +142,12 @@ void run_linear_backward(worker *self, const linear_backward_op *o)
             .product_mask = dropout_of(self, lora, part),
         };
     }
-    product.terms[product.term_count++] =
-        (matmul_term){.left = matrix_of(self, o->dy), .right = {.weight = weight}};
+    for (const tiled_run *run = weight->runs; run < weight->runs + weight->run_count; run++) {
+        product.terms[product.term_count++] = (matmul_term){
+            .left = matrix_cols(matrix_of(self, o->dy), run->first_row, run->rows),
+            .right = {.weight = run},
+        };
+    }
     matmul_run(self, &product);
 }
 

@@ -7,11 +7,13 @@ constexpr int TASK_ROW_LIMIT = 780; /* whole register tiles, in every arithmetic
 constexpr int DECODE_COST_ROWS = 24;
 constexpr int FEW_ROWS = 8; /* then a task takes several panels, as one run of memory */
 
+constexpr int STREAMED_ROWS = 3; /* up to here, a panel of floats is not worth its making */
+
 typedef struct {
     panel right;
     float sums[TASK_ROW_LIMIT * TILE];
     float masked_sums[TILE_ROWS * TILE];
-    float row[BYTE_DEPTH_LIMIT];
+    float row[DEPTH_LIMIT];
 } matmul_scratch;
 
 static_assert(sizeof(matmul_scratch) <= LOCAL_BYTES, "a thread's scratch memory is too small");
@@ -23,27 +25,31 @@ typedef struct {
     int rows, block_depth, blocks;
     span cols; /* of the result */
     uint8_t *packed;
+    bool borrows; /* the packed rows of an earlier term */
 } packed_term;
 
 typedef struct {
     const matmul *product;
-    packed_term terms[LORA_PART_LIMIT + 1];
+    packed_term terms[TERM_LIMIT];
     matmul_scratch *scratch;
     int row_unit; /* the register tile of the last term */
     int next_col; /* of the panel that this thread will probably take next */
 } matmul_job;
 
-static const arithmetic *arithmetic_for(cpu_mode mode, bool folded, const right_factor *right)
+static const arithmetic *arithmetic_for(cpu_mode mode, bool folded, const matmul_term *term)
 {
-    if (mode == CPU_SERVE && right->weight)
-        return &byte_arithmetic;
+    const tiled_run *weight = term->right.weight;
+    if (mode == CPU_SERVE && weight && !weight_is_float(weight->format))
+        return byte_arithmetic(weight->format);
+    if (mode == CPU_SERVE && weight && term->left.rows <= STREAMED_ROWS)
+        return &tile_arithmetic;
     return mode == CPU_TRAIN_MIXED && HAS_PAIR_PRODUCTS ? pair_arithmetic(folded)
                                                         : &float_arithmetic;
 }
 
 size_t matmul_shared_bytes(cpu_mode mode, view left, int parts)
 {
-    const arithmetic *widest = arithmetic_for(mode, false, &(right_factor){});
+    const arithmetic *widest = arithmetic_for(mode, false, &(matmul_term){});
     const size_t tiles = (size_t)DIVIDE_UP(left.cols, TILE) + parts - 1;
     return left.range.capacity * tiles * widest->row_bytes(TILE) + (size_t)parts * 64;
 }
@@ -63,17 +69,27 @@ static uint8_t *packed_row(const packed_term *self, int block, int row)
 static int factor_cols(const right_factor *right)
 {
     if (right->weight)
-        return right->transposed ? right->weight->shape.rows : right->weight->shape.cols;
+        return right->transposed ? right->weight->rows : right->weight->cols;
     return right->transposed ? right->values.rows : right->values.cols;
 }
 
-/* Takes its memory from `*unused`. */
-static packed_term plan_term(const matmul_term *term, const worker *thread, uint8_t **unused)
+static bool packs_alike(const packed_term *a, const packed_term *b)
 {
-    const arithmetic *kind = arithmetic_for(thread->mode, thread->folds_pairs, &term->right);
-    const int depth = term->left.cols, blocks = DIVIDE_UP(depth, kind->depth_limit);
+    const matmul_term *first = a->term, *second = b->term;
+    return a->kind == b->kind && first->left.data == second->left.data &&
+           first->left.cols == second->left.cols && first->left_mask.threshold == 0 &&
+           second->left_mask.threshold == 0;
+}
+
+/* Takes its memory from `*unused`, unless an earlier term has the same rows. */
+static packed_term plan_term(const matmul_job *job, int index, const worker *thread,
+                             uint8_t **unused)
+{
+    const matmul_term *term = &job->product->terms[index];
+    const arithmetic *kind = arithmetic_for(thread->mode, thread->folds_pairs, term);
+    const int depth = term->left.cols, blocks = DIVIDE_UP(depth, DEPTH_LIMIT);
     const int block_depth = ROUND_UP(DIVIDE_UP(depth, blocks), TILE);
-    const packed_term planned = {
+    packed_term planned = {
         .term = term,
         .kind = kind,
         .rows = term->left.rows,
@@ -82,6 +98,13 @@ static packed_term plan_term(const matmul_term *term, const worker *thread, uint
         .cols = {term->right.first_col, term->right.first_col + factor_cols(&term->right)},
         .packed = *unused,
     };
+    for (const packed_term *earlier = job->terms; earlier < job->terms + index; earlier++) {
+        if (packs_alike(earlier, &planned)) {
+            planned.packed = earlier->packed;
+            planned.borrows = true;
+            return planned;
+        }
+    }
     const size_t bytes = (size_t)(packed_row(&planned, planned.blocks - 1, planned.rows) - *unused);
     *unused += ROUND_UP(bytes, 64);
     return planned;
@@ -109,6 +132,11 @@ static void pack_rows(const packed_term *self, span rows, float *staging)
     }
 }
 
+static bool covers(const packed_term *self, int first_col)
+{
+    return self->cols.first < first_col + TILE && self->cols.end > first_col;
+}
+
 /* The tiles of the next block of a weight, which are prefetched a little at a time. */
 typedef struct {
     const uint8_t *tile;
@@ -121,7 +149,7 @@ static weight_cursor tiles_after(const matmul_job *job, const packed_term *self,
     const right_factor *factor = &self->term->right;
     const bool same_panel = block + 1 < self->blocks;
     const int col = same_panel ? job->scratch->right.first_col : job->next_col;
-    if (!factor->weight || col >= self->cols.end || job->product->rows <= FEW_ROWS)
+    if (!factor->weight || !covers(self, col) || job->product->rows <= FEW_ROWS)
         return (weight_cursor){};
     const int next = same_panel ? block + 1 : 0;
     const size_t bytes = factor->weight->tile_bytes;
@@ -186,11 +214,6 @@ static void multiply_block(const matmul_job *job, const packed_term *self, int b
                             matrix_cols(sums, 0, product->cols - right->first_col), row,
                             right->first_col);
     }
-}
-
-static bool covers(const packed_term *self, int first_col)
-{
-    return self->cols.first < first_col + TILE && self->cols.end > first_col;
 }
 
 /* The result's columns [first_col, first_col + TILE), for `rows`. */
@@ -279,13 +302,15 @@ void matmul_run(worker *self, const matmul *product)
     uint8_t *unused = self->shared;
     int depth = 0;
     for (int i = 0; i < product->term_count; i++) {
-        job.terms[i] = plan_term(&product->terms[i], self, &unused);
+        job.terms[i] = plan_term(&job, i, self, &unused);
         job.row_unit = job.terms[i].kind->tile_rows;
         depth += product->terms[i].left.cols;
     }
     for (span rows; next_rows(self, product->rows, depth, &rows);) {
-        for (int i = 0; i < product->term_count; i++)
-            pack_rows(&job.terms[i], rows, job.scratch->row);
+        for (int i = 0; i < product->term_count; i++) {
+            if (!job.terms[i].borrows)
+                pack_rows(&job.terms[i], rows, job.scratch->row);
+        }
     }
     const task_plan plan = plan_tasks(product, self->threads);
     for (int task; next_task(self, plan.tasks, &task);)

@@ -8,6 +8,8 @@
 
 #include "kernels/multiply.h"
 
+constexpr int TERM_LIMIT = LORA_PART_LIMIT + WEIGHT_RUN_LIMIT;
+
 /* product_mask * ((left_mask * left) right) */
 typedef struct {
     matrix left;
@@ -18,7 +20,7 @@ typedef struct {
 typedef struct {
     int rows, cols;
     /* The result is their sum. The last is best the largest. */
-    matmul_term terms[LORA_PART_LIMIT + 1];
+    matmul_term terms[TERM_LIMIT];
     int term_count;
     /* Whether to finish each column of the second half after its partner in the first, in the same
      * task. Then `cols` is a multiple of 2 TILE. */

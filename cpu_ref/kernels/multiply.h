@@ -6,8 +6,10 @@
 
 #include "kernels/matrix.h"
 
-constexpr int DEPTH_LIMIT = 256;      /* of a block; a multiple of TILE */
-constexpr int BYTE_DEPTH_LIMIT = 512; /* likewise; these keep a panel in the first-level cache */
+constexpr int DEPTH_LIMIT =
+    256; /* of a block; whole tiles, and a panel that fits the first cache */
+constexpr int PREFETCH_BYTES =
+    4096; /* how far ahead weights that are read in order are asked for */
 constexpr int TILE_COLS = TILE_VECTORS * LANES;
 
 /* Calls `kernel`(rows, vectors, ...) with both sizes as constants. */
@@ -74,7 +76,7 @@ void multiply_f16(matrix left, const uint16_t *right, const uint16_t *ahead, mat
 
 /* The right factor [depth, cols] of a large product: a weight or a matrix, or its transpose. */
 typedef struct {
-    const tiled_weight *weight;
+    const tiled_run *weight;
     matrix values; /* where there is no weight */
     bool transposed;
     int first_col; /* of the product: where the factor's columns start */
@@ -83,14 +85,14 @@ typedef struct {
 /* The tile of a weight that holds this element of the factor. */
 INLINE const uint8_t *factor_tile(const right_factor *self, int depth, int col)
 {
-    return self->transposed ? weight_tile(self->weight, col, depth)
+    return self->transposed ? weight_tile(self->weight, col - self->first_col, depth)
                             : weight_tile(self->weight, depth, col);
 }
 
 typedef struct {
-    uint8_t bytes[TILE * TILE];
-    float scales[TILE];
-} unpacked_tile;
+    uint8_t codes[DEPTH_LIMIT * TILE];
+    float scales[DEPTH_LIMIT / BLOCK_GROUP * TILE * 2];
+} unpacked_panel;
 
 /* A block of a right factor, TILE columns wide, as one arithmetic reads it. */
 typedef struct {
@@ -105,7 +107,7 @@ typedef struct {
     alignas(64) union {
         float floats[DEPTH_LIMIT * TILE];
         int32_t pairs[DEPTH_LIMIT / 2 * TILE];
-        unpacked_tile unpacked[BYTE_DEPTH_LIMIT / TILE];
+        unpacked_panel unpacked;
     };
 } panel;
 
@@ -114,7 +116,7 @@ typedef struct {
 void decode_strip(const panel *self, int col, float *out, size_t stride);
 
 typedef struct {
-    int depth_unit, depth_limit, tile_rows;
+    int depth_unit, tile_rows;
     /* A row of the left factor, for one block, takes this many bytes. */
     size_t (*row_bytes)(int depth);
     void (*pack_row)(const float *values, int depth, void *out);
@@ -127,8 +129,21 @@ typedef struct {
 #define float_arithmetic PER_SET(float_arithmetic)
 #define pair_arithmetic PER_SET(pair_arithmetic)
 #define byte_arithmetic PER_SET(byte_arithmetic)
+#define tile_arithmetic PER_SET(tile_arithmetic)
 extern const arithmetic float_arithmetic;
 const arithmetic *pair_arithmetic(bool folded);
-extern const arithmetic byte_arithmetic; /* for the transpose of a serving weight only */
+/* These two are for the transpose of a weight only: of codes, and of floats for a few rows. */
+const arithmetic *byte_arithmetic(weight_format format);
+extern const arithmetic tile_arithmetic;
+
+static inline size_t float_row_bytes(int depth)
+{
+    return (size_t)depth * sizeof(float);
+}
+
+static inline void pack_float_row(const float *values, int depth, void *out)
+{
+    memcpy(out, values, float_row_bytes(depth));
+}
 
 #endif

@@ -1,217 +1,255 @@
-/* The products of the 8-bit arithmetic; see bytes.h. */
+/* The products of the 8-bit arithmetic; see bytes.h. A lone row waits for memory, and reads the
+ * codes from their tiles. More rows share a panel of them, unpacked. The sums are the same. */
 #include "kernels/bytes.h"
+#include "kernels/codes.h"
 #include "kernels/multiply.h"
 
-static size_t row_bytes(int depth)
+/* The register tile. Where sums are widened within a group, each takes two registers. */
+#define TILE_ROWS_OF(kind) (HAS_BYTE_DOT ? 4 : (kind) >= SEVEN_BITS ? TILE_ROWS / 2 : TILE_ROWS)
+
+/* One group of the weights, for the columns of a register tile. */
+typedef struct {
+    bool is_unpacked;
+    const uint8_t *unpacked; /* its first step */
+    weight_format format;    /* from here on, for one that is still in its tile */
+    code_tile tile;
+    unsigned first_step;
+    int col;
+} weight_group;
+
+INLINE vint weights_of(weight_group from, unsigned step, int v)
 {
-    return (size_t)depth / TILE * sizeof(input_block);
+    if (from.is_unpacked)
+        return load_words(from.unpacked + (size_t)step * LINE_BYTES + v * sizeof(vint));
+    return load_codes(from.format, from.tile, from.first_step + step, from.col + v * LANES);
 }
 
-/* `half` is 0 for the low nibbles, and 1 for the high. */
-INLINE vint codes_to_bytes(vint words, int half)
+INLINE const input_group *group_at(const uint8_t *left, size_t stride, int row)
 {
-    uint8_t table[16];
+    return (const input_group *)(left + row * stride);
+}
+
+typedef vint register_tile[TILE_ROWS][4];
+
+/* The products of summed_steps steps, not yet widened. */
+INLINE void sum_steps(int rows, int vectors, input_kind kind, const uint8_t *left, size_t stride,
+                      weight_group right, int first, register_tile tile)
+{
     UNROLL
-    for (int i = 0; i < 16; i++)
-        table[i] = (uint8_t)(code_values[i] * NF4_UNIT + NF4_BIAS + 0.5f);
-    return look_up_bytes(table, words >> 4 * half & 0x0f0f0f0f);
+    for (int step = first; step < first + summed_steps(kind); step++) {
+        vint across[4];
+        UNROLL
+        for (int v = 0; v < vectors; v++)
+            across[v] = weights_of(right, step, v);
+        UNROLL
+        for (int row = 0; row < rows; row++) {
+            const vint inputs = splat_word(&group_at(left, stride, row)->steps[step]);
+            UNROLL
+            for (int v = 0; v < vectors; v++)
+                tile[row][v] = step == first ? byte_products(across[v], inputs)
+                                             : add_byte_products(tile[row][v], across[v], inputs);
+        }
+    }
 }
 
-/* Few rows wait for memory, and turn codes into bytes on the way. More share one unpacked copy. */
-typedef enum {
-    FROM_BYTES,
-    FROM_CODES,
-    FROM_UNPACKED_CODES
-} weight_source;
-
-static weight_source source_of(const panel *self)
+/* totals = or += the coarse step's products. */
+INLINE void add_coarse(int rows, int vectors, const uint8_t *left, size_t stride,
+                       weight_group right, bool add, register_tile totals)
 {
-    if (self->factor->weight->shape.format != WEIGHT_NF4)
-        return FROM_BYTES;
-    return self->rows > 2 ? FROM_UNPACKED_CODES : FROM_CODES;
+    UNROLL
+    for (int row = 0; row < rows; row++) {
+        const input_group *inputs = group_at(left, stride, row);
+        UNROLL
+        for (int v = 0; v < vectors; v++) {
+            const vint sums = byte_products(weights_of(right, inputs->coarse_step, v),
+                                            splat_word(&inputs->coarse));
+            totals[row][v] =
+                add ? add_widened(totals[row][v], sums, COARSE_UNIT) : widen(sums, COARSE_UNIT);
+        }
+    }
 }
 
-INLINE vfloat scales_of(bool is_nf4, const tiled_weight *weight, const uint8_t *tile, int col)
+/* sums [rows, TILE] += left right, for one group. */
+INLINE void multiply_group(int rows, int vectors, input_kind kind, const uint8_t *left,
+                           size_t stride, weight_group right, const code_scales *scales,
+                           float *sums)
 {
-    const uint8_t *scales = tile + weight->value_bytes;
-    return is_nf4 ? load_as(weight->shape.scale_format, scales, col) * (1 / NF4_UNIT)
-                  : load_as(WEIGHT_BF16, scales, col);
+    /* The coarse step has the longest wait, so it comes first where that takes no more registers.
+     */
+    const bool coarse_first = summed_steps(kind) < group_steps(kind);
+    register_tile totals, tile;
+    if (coarse_first)
+        add_coarse(rows, vectors, left, stride, right, false, totals);
+    UNROLL
+    for (int first = 0; first < group_steps(kind); first += summed_steps(kind)) {
+        sum_steps(rows, vectors, kind, left, stride, right, first, tile);
+        UNROLL
+        for (int row = 0; row < rows; row++) {
+            UNROLL
+            for (int v = 0; v < vectors; v++)
+                totals[row][v] = coarse_first ? add_widened(totals[row][v], tile[row][v], 1)
+                                              : widen(tile[row][v], 1);
+        }
+    }
+    if (!coarse_first && has_coarse_step(kind))
+        add_coarse(rows, vectors, left, stride, right, true, totals);
+    vfloat factors[4], offsets[4];
+    UNROLL
+    for (int v = 0; v < vectors; v++) {
+        factors[v] = scales[v].scale;
+        offsets[v] = scales[v].offset;
+    }
+    UNROLL
+    for (int row = 0; row < rows; row++) {
+        const float scale = group_at(left, stride, row)->scale;
+        const vfloat input_sum = splat(group_at(left, stride, row)->sum);
+        UNROLL
+        for (int v = 0; v < vectors; v++) {
+            float *sum = sums + row * TILE + v * LANES;
+            const vfloat rest = multiply_add(-offsets[v], input_sum, load(sum));
+            store(sum, multiply_add(to_float(totals[row][v]), factors[v] * scale, rest));
+        }
+    }
+}
+
+INLINE size_t bytes_of_row(input_kind kind, int depth)
+{
+    return (size_t)depth / 4 / group_steps(kind) * group_bytes(kind);
+}
+
+/* Asks for this vector's and this group's share of a tile that is some way ahead. */
+INLINE void prefetch_codes(weight_format format, const tiled_run *run, code_tile from, int step,
+                           int col)
+{
+    const code_layout layout = code_layout_of(format);
+    const int steps = group_steps(kind_of(format)), shares = STEPS / steps * (TILE / LANES);
+    const int share = step / steps * (TILE / LANES) + col / LANES;
+    const uint8_t *ahead = from.tile + PREFETCH_BYTES + run->tile_bytes / shares * share;
+    UNROLL
+    for (size_t byte = 0; byte <= code_bytes(layout) / shares; byte += 64)
+        __builtin_prefetch(ahead + byte, 0, 2);
+    if (layout.long_blocks && step == 0)
+        __builtin_prefetch(from.block_scales + 4 * TILE + 2 * col, 0, 2);
+}
+
+INLINE void multiply_lone_row(weight_format format, const uint8_t *restrict left,
+                              const panel *right, float *restrict sums)
+{
+    const tiled_run run = *right->factor->weight;
+    const input_kind kind = kind_of(format);
+    const int row = right->first_col - run.first_row, end = right->first_depth + right->depth;
+    for (int k = right->first_depth; k < end; k += TILE) {
+        const code_tile tile = code_tile_at(format, &run, row, k);
+        UNROLL
+        for (int step = 0; step < STEPS; step += group_steps(kind), left += group_bytes(kind)) {
+            _Pragma("GCC unroll 1") for (int col = 0; col < TILE; col += LANES)
+            {
+                prefetch_codes(format, &run, tile, step, col);
+                const code_scales scales = load_scales(format, tile, 4 * step, col);
+                const weight_group weights = {false, nullptr, format, tile, step, col};
+                multiply_group(1, 1, kind, left, 0, weights, &scales, sums + col);
+            }
+        }
+    }
+}
+
+INLINE code_scales *unpacked_scales(const panel *self, int group, int col)
+{
+    return (code_scales *)self->unpacked.scales + (group * TILE + col) / LANES;
+}
+
+INLINE void unpack_panel(weight_format format, panel *self)
+{
+    const tiled_run run = *self->factor->weight;
+    const int steps = group_steps(kind_of(format));
+    for (int k = 0; k < self->depth; k += TILE) {
+        const code_tile tile =
+            code_tile_at(format, &run, self->first_col - run.first_row, self->first_depth + k);
+        uint8_t *lines = self->unpacked.codes + k * TILE;
+        _Pragma("GCC unroll 1") for (int col = 0; col < TILE; col += LANES)
+        {
+            UNROLL
+            for (int step = 0; step < STEPS; step++) {
+                store_words(lines + step * LINE_BYTES + col * 4,
+                            load_codes(format, tile, step, col));
+                if (step % steps > 0)
+                    continue;
+                prefetch_codes(format, &run, tile, step, col);
+                *unpacked_scales(self, (k / 4 + step) / steps, col) =
+                    load_scales(format, tile, 4 * step, col);
+            }
+        }
+    }
 }
 
 static void load_panel(panel *self)
 {
-    if (source_of(self) != FROM_UNPACKED_CODES)
+    const weight_format format = self->factor->weight->format;
+    if (self->rows == 1)
         return;
-    const tiled_weight *weight = self->factor->weight;
-    for (int k = 0; k < self->depth; k += TILE) {
-        const uint8_t *tile = weight_tile(weight, self->first_col, self->first_depth + k);
-        unpacked_tile *out = &self->unpacked[k / TILE];
-        for (int col = 0; col < TILE; col += LANES) {
-            store(out->scales + col, scales_of(true, weight, tile, col));
-            UNROLL
-            for (int step = 0; step < STEPS; step++)
-                store_words(
-                    out->bytes + step * LINE_BYTES + col * 4,
-                    codes_to_bytes(load_words(tile + step / 2 * LINE_BYTES + col * 4), step % 2));
-        }
-    }
-}
-
-typedef vint register_tile[BYTE_TILE_ROWS][TILE_VECTORS];
-
-INLINE vint load_weights(weight_source source, const uint8_t *values, unsigned step, int v)
-{
-    const vint words = load_words(
-        values + (size_t)(source == FROM_CODES ? step / 2 : step) * LINE_BYTES + v * sizeof(vint));
-    return source == FROM_CODES ? codes_to_bytes(words, step % 2) : words;
-}
-
-INLINE vint start_sums(weight_source source, int32_t correction)
-{
-    return splat_int(source != FROM_BYTES || BYTE_BIAS > 0 ? correction : 0);
-}
-
-INLINE vint add_products(weight_source source, vint sums, vint weights, vint inputs)
-{
-    return source == FROM_BYTES ? add_byte_products(sums, weights, inputs)
-                                : add_code_products(sums, weights, inputs);
-}
-
-/* total + unit * sums, where add_products made the sums. */
-INLINE vint add_sums(weight_source source, vint total, int unit, vint sums)
-{
-    if (source == FROM_BYTES || GROUPS == 1)
-        return total + sums * unit;
-    return add_pair_products(total, sums, splat_int(unit * 0x00010001));
-}
-
-INLINE void add_step(int rows, weight_source source, const input_block *left, size_t stride,
-                     const uint8_t *values, int step, register_tile tile)
-{
-    vint across[TILE_VECTORS];
-    UNROLL
-    for (int v = 0; v < TILE_VECTORS; v++)
-        across[v] = load_weights(source, values, step, v);
-    UNROLL
-    for (int row = 0; row < rows; row++) {
-        const vint inputs = splat_word(&left[row * stride].values[step * 4]);
-        UNROLL
-        for (int v = 0; v < TILE_VECTORS; v++)
-            tile[row][v] = add_products(source, tile[row][v], across[v], inputs);
-    }
-}
-
-/* Over a block's steps, prefetches TILE_COLS columns' worth of a tile, with room for its scales. */
-INLINE void prefetch_for_step(weight_source source, const uint8_t *ahead, int step)
-{
-    const int col_bytes = source == FROM_UNPACKED_CODES ? 0
-                          : source == FROM_CODES        ? TILE / 2 + 4
-                                                        : TILE + 4;
-    const int lines = DIVIDE_UP(TILE_COLS * col_bytes, 64);
-    UNROLL
-    for (int line = lines * step / STEPS; line < lines * (step + 1) / STEPS; line++)
-        __builtin_prefetch(ahead + line * 64, 0, 2);
-}
-
-/* The integer products of one block of inputs, and TILE_COLS columns of one tile. */
-INLINE void multiply_block(int rows, weight_source source, const input_block *left, size_t stride,
-                           const uint8_t *values, const uint8_t *ahead, register_tile totals)
-{
-    UNROLL
-    for (int group = 0; group < GROUPS; group++) {
-        register_tile tile;
-        UNROLL
-        for (int row = 0; row < rows; row++)
-            UNROLL
-        for (int v = 0; v < TILE_VECTORS; v++)
-            tile[row][v] = start_sums(source, left[row * stride].corrections[group]);
-        UNROLL
-        for (int i = 0; i < GROUP_STEPS; i++) {
-            prefetch_for_step(source, ahead, group * GROUP_STEPS + i);
-            add_step(rows, source, left, stride, values, group * GROUP_STEPS + i, tile);
-        }
-        UNROLL
-        for (int row = 0; row < rows; row++)
-            UNROLL
-        for (int v = 0; v < TILE_VECTORS; v++)
-            totals[row][v] =
-                add_sums(source, group > 0 ? totals[row][v] : splat_int(0), 1, tile[row][v]);
-    }
-    UNROLL
-    for (int row = 0; row < rows; row++)
-        UNROLL
-    for (int v = 0; v < TILE_VECTORS; v++) {
-        const input_block *block = &left[row * stride];
-        const vint sums = add_products(source, start_sums(source, block->coarse_correction),
-                                       load_weights(source, values, block->coarse_step, v),
-                                       splat_word(block->coarse));
-        totals[row][v] = add_sums(source, totals[row][v], COARSE_UNIT, sums);
-    }
-}
-
-/* For the TILE_COLS columns from `first`. */
-INLINE void multiply_tile(int rows, weight_source source, const input_block *left,
-                          const panel *right, int first, float *sums)
-{
-    if (rows > (source == FROM_CODES ? 2 : BYTE_TILE_ROWS))
-        unreachable();
-    const tiled_weight weight = *right->factor->weight;
-    const size_t blocks = (size_t)right->depth / TILE;
-    const uint8_t *tile = weight_tile(&weight, right->first_col, right->first_depth);
-    /* Each block prefetches its share of what the next call reads. */
-    const bool unpacked = source == FROM_UNPACKED_CODES;
-    const size_t bytes = unpacked ? rows * sizeof *left : weight.tile_bytes;
-    const size_t share = DIVIDE_UP(bytes * TILE_COLS, TILE);
-    const uint8_t *ahead =
-        (unpacked ? (const uint8_t *)left : tile) + blocks * (bytes + share * (first / TILE_COLS));
-
-    vfloat running[BYTE_TILE_ROWS][TILE_VECTORS];
-    UNROLL
-    for (int i = 0; i < rows * TILE_VECTORS; i++)
-        running[i / TILE_VECTORS][i % TILE_VECTORS] =
-            load(sums + i / TILE_VECTORS * TILE + first + i % TILE_VECTORS * LANES);
-    for (size_t i = 0; i < blocks; i++, tile += weight.tile_bytes, ahead += share) {
-        for (size_t byte = 0; unpacked && byte < share; byte += 64)
-            __builtin_prefetch(ahead + byte, 0, 2);
-        register_tile totals;
-        multiply_block(rows, source, left + i, blocks,
-                       (unpacked ? right->unpacked[i].bytes : tile) + first * 4, ahead, totals);
-        UNROLL
-        for (int v = 0, col = first; v < TILE_VECTORS; v++, col += LANES) {
-            const vfloat scales = unpacked ? load(right->unpacked[i].scales + col)
-                                           : scales_of(source == FROM_CODES, &weight, tile, col);
-            UNROLL
-            for (int row = 0; row < rows; row++)
-                running[row][v] =
-                    multiply_add(to_float(totals[row][v]), scales * left[row * blocks + i].scale,
-                                 running[row][v]);
-        }
-    }
-    UNROLL
-    for (int i = 0; i < rows * TILE_VECTORS; i++)
-        store(sums + i / TILE_VECTORS * TILE + first + i % TILE_VECTORS * LANES,
-              running[i / TILE_VECTORS][i % TILE_VECTORS]);
-}
-
-INLINE void multiply_from(weight_source source, const void *left, int rows, const panel *right,
-                          float *sums)
-{
-    _Pragma("GCC unroll 1") for (int first = 0; first < TILE; first += TILE_COLS)
-    {
-        WITH_ROWS(multiply_tile, rows, source, left, right, first, sums)
-    }
-}
-
-static void multiply_bytes(const void *left, int rows, const panel *right, float *sums)
-{
-    const weight_source source = source_of(right);
-    if (source == FROM_BYTES)
-        multiply_from(FROM_BYTES, left, rows, right, sums);
-    else if (source == FROM_CODES)
-        multiply_from(FROM_CODES, left, rows, right, sums);
+    if (format == WEIGHT_NF4)
+        unpack_panel(WEIGHT_NF4, self);
     else
-        multiply_from(FROM_UNPACKED_CODES, left, rows, right, sums);
+        WITH_BLOCK_FORMAT(unpack_panel, format, self)
 }
 
-const arithmetic byte_arithmetic = {TILE,        BYTE_DEPTH_LIMIT, BYTE_TILE_ROWS, row_bytes,
-                                    pack_inputs, load_panel,       multiply_bytes};
+INLINE void multiply_unpacked(int rows, input_kind kind, const uint8_t *left, const panel *right,
+                              float *sums)
+{
+    if (rows > TILE_ROWS_OF(kind))
+        unreachable();
+    const int vectors = TILE_VECTORS, steps = group_steps(kind);
+    const int groups = right->depth / 4 / steps;
+    const size_t stride = bytes_of_row(kind, right->depth);
+    /* Each pass of the inner loop prefetches its share of the next rows. */
+    const uint8_t *ahead = left + rows * stride;
+    const size_t share = rows * group_bytes(kind) * vectors * LANES / TILE;
+    for (int group = 0; group < groups; group++, left += group_bytes(kind)) {
+        _Pragma("GCC unroll 1") for (int col = 0; col < TILE;
+                                     col += vectors * LANES, ahead += share)
+        {
+            UNROLL
+            for (size_t byte = 0; byte < share; byte += 64)
+                __builtin_prefetch(ahead + byte);
+            const weight_group weights = {true, .unpacked = right->unpacked.codes +
+                                                            group * steps * LINE_BYTES + col * 4};
+            multiply_group(rows, vectors, kind, left, stride, weights,
+                           unpacked_scales(right, group, col), sums + col);
+        }
+    }
+}
+
+static void multiply_lone(const void *left, const panel *right, float *sums)
+{
+    const weight_format format = right->factor->weight->format;
+    if (format == WEIGHT_NF4)
+        multiply_lone_row(WEIGHT_NF4, left, right, sums);
+    else
+        WITH_BLOCK_FORMAT(multiply_lone_row, format, left, right, sums)
+}
+
+#define DEFINE_ARITHMETIC(kind)                                                              \
+    static size_t row_bytes_##kind(int depth)                                                \
+    {                                                                                        \
+        return bytes_of_row(kind, depth);                                                    \
+    }                                                                                        \
+    static void pack_row_##kind(const float *values, int depth, void *out)                   \
+    {                                                                                        \
+        pack_inputs(kind, values, depth, out);                                               \
+    }                                                                                        \
+    static void multiply_##kind(const void *left, int rows, const panel *right, float *sums) \
+    {                                                                                        \
+        if (right->rows == 1)                                                                \
+            multiply_lone(left, right, sums);                                                \
+        else                                                                                 \
+            WITH_ROWS(multiply_unpacked, rows, kind, left, right, sums)                      \
+    }
+EACH_INPUT_KIND(DEFINE_ARITHMETIC)
+
+const arithmetic *byte_arithmetic(weight_format format)
+{
+#define ARITHMETIC(kind) \
+    {TILE, TILE_ROWS_OF(kind), row_bytes_##kind, pack_row_##kind, load_panel, multiply_##kind},
+    static const arithmetic kinds[] = {EACH_INPUT_KIND(ARITHMETIC)};
+    return &kinds[kind_of(format)];
+}

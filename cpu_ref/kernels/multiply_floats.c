@@ -95,16 +95,6 @@ void multiply_f16(matrix left, const uint16_t *right, const uint16_t *ahead, mat
     }
 }
 
-static size_t row_bytes(int depth)
-{
-    return (size_t)depth * sizeof(float);
-}
-
-static void pack_row(const float *values, int depth, void *out)
-{
-    memcpy(out, values, row_bytes(depth));
-}
-
 static void load_panel(panel *self)
 {
     for (int col = self->cols.first; col < self->cols.end; col += LANES)
@@ -119,5 +109,5 @@ static void multiply(const void *left, int rows, const panel *right, float *sums
                     (matrix){sums + first, rows, cols, TILE}, true);
 }
 
-const arithmetic float_arithmetic = {LANES,    DEPTH_LIMIT, TILE_ROWS, row_bytes,
-                                     pack_row, load_panel,  multiply};
+const arithmetic float_arithmetic = {LANES,          TILE_ROWS,  float_row_bytes,
+                                     pack_float_row, load_panel, multiply};

@@ -58,6 +58,6 @@ size_t cached_attention_shared_bytes(const cached_attention_op *o);
 
 /* tiling.c */
 #define tile_weight PER_SET(tile_weight)
-void tile_weight(const weight_matrix *source, int tile_row, const tiled_weight *out);
+void tile_weight(const weight_matrix *source, int tile_row, const tiled_run *out);
 
 #endif

@@ -1,6 +1,5 @@
 /* Puts a frozen matrix into tiles, once; tiled_weight.h has the layouts. */
-#include "formats/blocks.h"
-#include "kernels/bytes.h"
+#include "kernels/codes.h"
 #include "kernels/ops.h"
 
 /* Reorders eight codes from NF4's own order, the even one in each high nibble, to the tile's. */
@@ -12,71 +11,151 @@ static uint32_t spread_codes(const uint8_t codes[4])
            (later & nibbles) << 12;
 }
 
-static void place_codes(const weight_matrix *source, int row, int col, const tiled_weight *out)
+static void place_nf4(const weight_matrix *source, int row, int col, const tiled_run *out)
 {
-    const size_t first = (size_t)row * source->shape.cols + col;
+    const size_t first = (size_t)row * out->cols + col;
     uint8_t *tile = weight_tile(out, row, col);
     for (size_t i = 0; i < TILE / 8; i++)
         ((uint32_t *)tile)[i * TILE + row % TILE] =
             spread_codes((const uint8_t *)source->data + first / 2 + 4 * i);
-    const size_t size = (out->tile_bytes - out->value_bytes) / TILE;
-    memcpy(tile + out->value_bytes + row % TILE * size,
+    const size_t size = weight_block_size(out->scale_format).bytes;
+    memcpy(tile + code_bytes(code_layout_of(WEIGHT_NF4)) + row % TILE * size,
            (const uint8_t *)source->scales + first / NF4_BLOCK * size, size);
 }
 
-/* Up to TILE values of a row, as they are stored. */
-static void copy_values(const weight_matrix *source, int row, int col, void *to)
+static void place_floats(const weight_matrix *source, int row, int col, const tiled_run *out)
 {
-    const weight_shape shape = source->shape;
-    if (shape.format == WEIGHT_BLOCKS) {
-        const weight_matrix run = weight_run_at(source, &row);
-        const weight_format format = run.shape.format;
-        const int block = MAX((int)weight_block_values(format), TILE), first = col / block * block;
-        float values[BLOCK_VALUES_LIMIT];
-        floats_decode(format,
-                      (const char *)run.data +
-                          weight_values_bytes(format, (size_t)row * shape.cols + first),
-                      MIN(block, shape.cols - first), values);
-        memcpy(to, values + col - first, MIN(TILE, shape.cols - col) * sizeof(float));
-        return;
-    }
-    const size_t size = weight_values_bytes(shape.format, 1);
-    memcpy(to, (const char *)source->data + ((size_t)row * shape.cols + col) * size,
-           MIN(TILE, shape.cols - col) * size);
+    const size_t size = weight_block_size(out->format).bytes;
+    memcpy(weight_tile(out, row, col) + row % TILE * size * TILE,
+           (const char *)source->data + ((size_t)row * out->cols + col) * size,
+           MIN(TILE, out->cols - col) * size);
 }
 
-static void place_bytes(const weight_matrix *source, int row, int col, const tiled_weight *out)
-{
-    union {
-        float floats[TILE];
-        uint16_t halves[TILE];
-    } stored = {};
-    copy_values(source, row, col, &stored);
-    float values[TILE];
-    for (int k = 0; k < TILE; k += LANES)
-        store(values + k, load_as(out->shape.format, &stored, k));
+/* Up to LONG_BLOCK columns of LANES rows. A scale or least is that of one block. */
+typedef struct {
+    int8_t codes[LANES][LONG_BLOCK];
+    float scales[LONG_BLOCK / 32][LANES], leasts[LONG_BLOCK / 32][LANES];
+    unpacked_block blocks[LANES]; /* the last of each row */
+} block_strip;
 
-    const uint16_t scale = f32_to_bf16(peak_of(values) / 126.5f); /* which rounds by up to 1/256 */
-    uint32_t bytes[TILE / 4];
-    round_to_bytes(values, bf16_to_f32(scale), (int8_t *)bytes);
-    uint8_t *tile = weight_tile(out, row, col);
-    for (size_t i = 0; i < TILE / 4; i++)
-        ((uint32_t *)tile)[i * TILE + row % TILE] = bytes[i] ^ BYTE_BIAS * 0x01010101u;
-    ((uint16_t *)(tile + out->value_bytes))[row % TILE] = scale;
-}
-
-void tile_weight(const weight_matrix *source, int tile_row, const tiled_weight *out)
+/* From `row` and `col` of the tiles. Rows and columns outside the run become zeros. */
+static void unpack_strip(const weight_matrix *source, const tiled_run *run, int row, int col,
+                         block_strip *out)
 {
-    const weight_shape shape = source->shape;
-    for (int row = tile_row * TILE; row < MIN((tile_row + 1) * TILE, shape.rows); row++) {
-        for (int col = 0; col < shape.cols; col += TILE) {
-            if (shape.format == WEIGHT_NF4)
-                place_codes(source, row, col, out);
-            else if (out->serving)
-                place_bytes(source, row, col, out);
+    const block_size size = weight_block_size(run->format);
+    const int row_blocks = run->cols / size.values, first = col / size.values;
+    for (int lane = 0; lane < LANES; lane++, row++) {
+        unpacked_block *block = &out->blocks[lane];
+        const bool present = row >= run->blank_rows && row < run->rows;
+        for (int i = 0; i < LONG_BLOCK / size.values; i++) {
+            const size_t index = (size_t)(row - run->blank_rows) * row_blocks + first + i;
+            if (present && first + i < row_blocks)
+                block_unpack(run->format, (const uint8_t *)source->data + index * size.bytes,
+                             block);
             else
-                copy_values(source, row, col,
-                            weight_tile(out, row, col) + row % TILE * (out->value_bytes / TILE));
+                *block = (unpacked_block){};
+            if (size.values == LONG_BLOCK)
+                memcpy(out->codes[lane], block->codes, LONG_BLOCK);
+            else
+                memcpy(out->codes[lane] + 32 * i, block->codes, 32);
+            out->scales[i][lane] = block->scale;
+            out->leasts[i][lane] = block->least;
+        }
+    }
+}
+
+typedef int8_t vbytes [[gnu::vector_size(sizeof(vint))]];
+
+/* From the signed values of block_unpack. IQ4's table rises, so an entry's index is the count of
+ * those below it. */
+INLINE vuint stored_codes(code_layout layout, vbytes values)
+{
+    typedef uint8_t wrapping [[gnu::vector_size(sizeof(vint))]];
+    if (!layout.has_table)
+        return (vuint)((wrapping)values + (uint8_t)layout.zero);
+    vbytes index = {};
+    UNROLL
+    for (int i = 0; i < 15; i++)
+        index -= values > iq4_values[i];
+    return (vuint)index;
+}
+
+/* `words` is the strip's place in the tile's first line. */
+static void place_codes(code_layout layout, const block_strip *strip, int col, uint8_t *words)
+{
+    vuint steps[STEPS];
+    for (int first = 0; first < STEPS; first += LANES) {
+        vfloat square[LANES];
+        for (int i = 0; i < LANES; i++)
+            square[i] = (vfloat)load_words(strip->codes[i] + col + 4 * first);
+        transpose(square);
+        for (int i = 0; i < LANES; i++)
+            steps[first + i] = stored_codes(layout, (vbytes)square[i]);
+    }
+    const int low_bits = layout.bits == 8 ? 8 : 4;
+    for (int bit = 0, bits = low_bits; bit < layout.bits; bit += bits, bits = layout.bits - bit) {
+        const uint32_t mask = ((1u << bits) - 1) * EACH_BYTE;
+        for (int step = 0; step < STEPS; words += LINE_BYTES) {
+            vuint line = {};
+            for (int to = 0; to < 8; to += bits)
+                line |= (steps[step++] >> bit & mask) << to;
+            store_words(words, (vint)line);
+        }
+    }
+}
+
+/* `lines` is where the tile's scales start; `row` is within the tile, and `col` within the strip.
+ */
+static void place_scales(code_layout layout, const block_strip *strip, int row, int col,
+                         uint8_t *lines)
+{
+    const int groups = TILE / layout.group;
+    for (int group = 0; group < groups; group++, col += layout.group) {
+        uint8_t *scales = lines + group * scale_line_bytes(layout);
+        uint8_t *leasts = scales + groups * scale_line_bytes(layout);
+        for (int i = 0; layout.long_blocks && i < LANES; i++) {
+            scales[row + i] = (uint8_t)strip->blocks[i].group_scales[col / BLOCK_GROUP];
+            if (layout.has_least)
+                leasts[row + i] = strip->blocks[i].group_leasts[col / BLOCK_GROUP];
+        }
+        if (layout.long_blocks)
+            continue;
+        store_f16((uint16_t *)scales + row, load(strip->scales[col / 32]));
+        if (layout.has_least)
+            store_f16((uint16_t *)leasts + row, load(strip->leasts[col / 32]));
+    }
+}
+
+static void place_blocks(const weight_matrix *source, int row, int first_col, const tiled_run *out)
+{
+    const code_layout layout = code_layout_of(out->format);
+    block_strip strip;
+    unpack_strip(source, out, row, first_col, &strip);
+    for (int col = 0; col < MIN(LONG_BLOCK, out->cols - first_col); col += TILE) {
+        uint8_t *tile = weight_tile(out, row, first_col + col);
+        place_codes(layout, &strip, col, tile + row % TILE * 4);
+        place_scales(layout, &strip, row % TILE, col, tile + code_bytes(layout));
+    }
+    if (!layout.long_blocks)
+        return;
+    uint16_t *own = block_scales_at(out, layout, row, first_col) + row % TILE;
+    store_f16(own, load(strip.scales[0]));
+    if (layout.has_least)
+        store_f16(own + TILE, load(strip.leasts[0]));
+}
+
+void tile_weight(const weight_matrix *source, int tile_row, const tiled_run *out)
+{
+    const bool blocks = weight_is_block(out->format);
+    const int end = MIN((tile_row + 1) * TILE, out->rows);
+    for (int row = tile_row * TILE; row < end; row += blocks ? LANES : 1) {
+        for (int col = 0; col < out->cols; col += blocks ? LONG_BLOCK : TILE) {
+            if (blocks)
+                place_blocks(source, row, col, out);
+            else if (out->format == WEIGHT_NF4)
+                place_nf4(source, row, col, out);
+            else
+                place_floats(source, row, col, out);
         }
     }
 }

@@ -9,10 +9,9 @@
 constexpr int LANES = 8;
 constexpr int TILE_ROWS = 6;
 constexpr int TILE_VECTORS = 2;
-constexpr int GROUP_STEPS = 4;
 constexpr bool HAS_PAIR_PRODUCTS = true;
 constexpr bool CAN_FOLD = false;
-constexpr int BYTE_BIAS = 0;
+constexpr bool HAS_BYTE_DOT = false;
 
 typedef float vfloat [[gnu::vector_size(32)]];
 typedef int32_t vint [[gnu::vector_size(32)]];
@@ -115,21 +114,15 @@ INLINE vfloat look_up_nf4(vuint codes)
     return _mm256_blendv_ps(low, high, (__m256)(codes << 28));
 }
 
-INLINE __m128i narrow_to_i16(vint v)
+INLINE vint load_i8(const int8_t *from)
 {
-    return _mm_packs_epi32(_mm256_castsi256_si128((__m256i)v),
-                           _mm256_extracti128_si256((__m256i)v, 1));
+    return (vint)_mm256_cvtepi8_epi32(_mm_loadl_epi64((const void *)from));
 }
 
 INLINE void store_i16(int16_t *to, vint v)
 {
-    _mm_storeu_si128((void *)to, narrow_to_i16(v));
-}
-
-INLINE void store_i8(int8_t *to, vint v)
-{
-    const __m128i halves = narrow_to_i16(v);
-    _mm_storel_epi64((void *)to, _mm_packs_epi16(halves, halves));
+    _mm_storeu_si128((void *)to, _mm_packs_epi32(_mm256_castsi256_si128((__m256i)v),
+                                                 _mm256_extracti128_si256((__m256i)v, 1)));
 }
 
 INLINE vint look_up_bytes(const uint8_t table[16], vint indices)
@@ -146,21 +139,31 @@ INLINE vint add_pair_products(vint sums, vint a, vint b)
     return sums;
 }
 
-/* One factor of vpmaddubsw is unsigned, so the inputs' signs move to the weights. */
-INLINE vint add_byte_products(vint sums, vint weights, vint inputs)
+INLINE vint byte_products(vint codes, vint inputs)
 {
-    const __m256i pairs = _mm256_maddubs_epi16(_mm256_abs_epi8((__m256i)inputs),
-                                               _mm256_sign_epi8((__m256i)weights, (__m256i)inputs));
-    return add_pair_products(sums, (vint)pairs, (vint)_mm256_set1_epi16(1));
+    return (vint)_mm256_maddubs_epi16((__m256i)codes, (__m256i)inputs);
 }
 
-INLINE vint add_code_products(vint sums, vint weights, vint inputs)
+INLINE vint add_byte_products(vint sums, vint codes, vint inputs)
 {
     vint products;
     __asm__("vpmaddubsw %3, %2, %1; vpaddw %1, %0, %0"
             : "+x"(sums), "=x"(products)
-            : "x"(weights), "x"(inputs));
+            : "x"(codes), "x"(inputs));
     return sums;
+}
+
+INLINE vint widen(vint sums, int unit)
+{
+    return (vint)_mm256_madd_epi16((__m256i)sums, _mm256_set1_epi16((short)unit));
+}
+
+INLINE vint add_widened(vint totals, vint sums, int unit)
+{
+    __asm__("vpmaddwd %2, %1, %1; vpaddd %1, %0, %0"
+            : "+x"(totals), "+x"(sums)
+            : "xm"(_mm256_set1_epi16((short)unit)));
+    return totals;
 }
 
 #endif

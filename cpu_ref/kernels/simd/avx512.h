@@ -9,10 +9,9 @@
 constexpr int LANES = 16;
 constexpr int TILE_ROWS = 6;
 constexpr int TILE_VECTORS = 4;
-constexpr int GROUP_STEPS = 16;
 constexpr bool HAS_PAIR_PRODUCTS = true;
 constexpr bool CAN_FOLD = true;
-constexpr int BYTE_BIAS = 128; /* one factor of vpdpbusd is unsigned */
+constexpr bool HAS_BYTE_DOT = true;
 
 typedef float vfloat [[gnu::vector_size(64)]];
 typedef int32_t vint [[gnu::vector_size(64)]];
@@ -107,14 +106,14 @@ INLINE vfloat look_up_nf4(vuint codes)
     return _mm512_permutexvar_ps((__m512i)codes, _mm512_loadu_ps(code_values));
 }
 
+INLINE vint load_i8(const int8_t *from)
+{
+    return (vint)_mm512_cvtepi8_epi32(_mm_loadu_si128((const void *)from));
+}
+
 INLINE void store_i16(int16_t *to, vint v)
 {
     _mm256_storeu_si256((void *)to, _mm512_cvtepi32_epi16((__m512i)v));
-}
-
-INLINE void store_i8(int8_t *to, vint v)
-{
-    _mm_storeu_si128((void *)to, _mm512_cvtepi32_epi8((__m512i)v));
 }
 
 INLINE vint look_up_bytes(const uint8_t table[16], vint indices)
@@ -130,15 +129,25 @@ INLINE vint add_pair_products(vint sums, vint a, vint b)
     return sums;
 }
 
-INLINE vint add_byte_products(vint sums, vint weights, vint inputs)
+INLINE vint add_byte_products(vint sums, vint codes, vint inputs)
 {
-    __asm__("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(weights), "v"(inputs));
+    __asm__("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(codes), "v"(inputs));
     return sums;
 }
 
-INLINE vint add_code_products(vint sums, vint weights, vint inputs)
+INLINE vint byte_products(vint codes, vint inputs)
 {
-    return add_byte_products(sums, weights, inputs);
+    return add_byte_products((vint){}, codes, inputs);
+}
+
+INLINE vint widen(vint sums, int unit)
+{
+    return sums * unit;
+}
+
+INLINE vint add_widened(vint totals, vint sums, int unit)
+{
+    return totals + sums * unit;
 }
 
 #endif

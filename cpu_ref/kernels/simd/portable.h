@@ -9,12 +9,12 @@ constexpr int LANES = 4;
 /* A product's sums stay in registers for this many rows by this many vectors. */
 constexpr int TILE_ROWS = 6;
 constexpr int TILE_VECTORS = 2;
-constexpr int GROUP_STEPS = 4; /* how many add_code_products go into one sum */
 /* Whether add_pair_products is faster than two multiply_adds. */
 constexpr bool HAS_PAIR_PRODUCTS = false;
 /* Whether there are registers enough for the folded pair products. */
 constexpr bool CAN_FOLD = false;
-constexpr int BYTE_BIAS = 0; /* what add_byte_products wants added to each weight */
+/* Whether one instruction sums four byte products in 32 bits. */
+constexpr bool HAS_BYTE_DOT = false;
 
 typedef float vfloat [[gnu::vector_size(16)]];
 typedef int32_t vint [[gnu::vector_size(16)]];
@@ -102,17 +102,16 @@ INLINE vfloat look_up_nf4(vuint codes)
                     code_values[codes[2] & 15], code_values[codes[3] & 15]};
 }
 
-/* These two store lanes that fit the narrower type. */
+INLINE vint load_i8(const int8_t *from)
+{
+    return (vint){from[0], from[1], from[2], from[3]};
+}
+
+/* For lanes that fit. */
 INLINE void store_i16(int16_t *to, vint v)
 {
     for (int i = 0; i < LANES; i++)
         to[i] = (int16_t)v[i];
-}
-
-INLINE void store_i8(int8_t *to, vint v)
-{
-    for (int i = 0; i < LANES; i++)
-        to[i] = (int8_t)v[i];
 }
 
 /* Replaces each byte, which is below 16, by that entry of the table. */
@@ -142,21 +141,30 @@ INLINE vint add_pair_products(vint sums, vint a, vint b)
 typedef int16_t signed_halves [[gnu::vector_size(16)]];
 typedef uint16_t unsigned_halves [[gnu::vector_size(16)]];
 
-/* sums + the dot product of the two bytes in each 16-bit half, wrapping; the weights are at most
- * 127. Where one group of steps is a whole tile, it is add_byte_products instead. */
-INLINE vint add_code_products(vint sums, vint weights, vint inputs)
+/* The products of unsigned codes and signed inputs, a byte each. Each 16-bit half of a lane sums
+ * two of them, which must fit. With HAS_BYTE_DOT the whole lane sums four. */
+INLINE vint byte_products(vint codes, vint inputs)
 {
-    const signed_halves low = ((signed_halves)((unsigned_halves)weights << 8) >> 8) *
-                              ((signed_halves)((unsigned_halves)inputs << 8) >> 8);
-    const signed_halves high = ((signed_halves)weights >> 8) * ((signed_halves)inputs >> 8);
-    return (vint)((unsigned_halves)sums + (unsigned_halves)low + (unsigned_halves)high);
+    const signed_halves even = (signed_halves)((unsigned_halves)inputs << 8) >> 8;
+    const signed_halves odd = (signed_halves)inputs >> 8;
+    return (vint)(((unsigned_halves)codes & 255) * (unsigned_halves)even +
+                  ((unsigned_halves)codes >> 8) * (unsigned_halves)odd);
 }
 
-/* sums + the dot product of the four bytes in each lane, which lie within +-127 before the bias. */
-INLINE vint add_byte_products(vint sums, vint weights, vint inputs)
+INLINE vint add_byte_products(vint sums, vint codes, vint inputs)
 {
-    const vint pairs = add_code_products((vint){}, weights, inputs);
-    return sums + signed_field(pairs, 0, 16) + (pairs >> 16);
+    return (vint)((unsigned_halves)sums + (unsigned_halves)byte_products(codes, inputs));
+}
+
+/* `unit` times the 32-bit total of what those two have summed. */
+INLINE vint widen(vint sums, int unit)
+{
+    return (signed_field(sums, 0, 16) + (sums >> 16)) * unit;
+}
+
+INLINE vint add_widened(vint totals, vint sums, int unit)
+{
+    return totals + widen(sums, unit);
 }
 
 #endif
