@@ -1,10 +1,12 @@
 """Times `vulkora export` and a `llama-quantize` on one F16 GGUF, and prints the ratios.
 
 The peer should be a native build of llama.cpp: packaged ones may lack AVX2. The two programs take
-turns, and each figure is the least CPU time of the rounds, with reading and writing the files.
+turns on one core, and each figure is the least CPU time of the rounds, with reading and writing
+the files.
 """
 
 import argparse
+import os
 import resource
 import subprocess
 import sys
@@ -46,6 +48,7 @@ def time_both(args: argparse.Namespace, kind: str) -> tuple[float, float]:
 
 def main() -> None:
     args = parse_arguments()
+    os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
     for kind in args.types:
         rounds = [time_both(args, kind) for _ in range(args.rounds)]
         ours, theirs = map(min, zip(*rounds, strict=True))
