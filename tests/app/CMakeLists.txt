@@ -7,6 +7,7 @@ add_dependencies(test_program vulkora)
 vulkora_test(test_train LINKS test_program vulkora_formats)
 vulkora_test(test_resume LINKS test_program)
 vulkora_test(test_commands LINKS test_program)
+vulkora_test(test_export LINKS test_program vulkora_formats)
 vulkora_test(test_scoring LINKS vulkora_app)
 vulkora_test(test_api LINKS test_program vulkora_app)
 

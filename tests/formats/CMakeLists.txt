@@ -1,4 +1,5 @@
 vulkora_test(test_safetensors LINKS vulkora_formats)
+vulkora_test(test_gguf LINKS vulkora_formats)
 vulkora_test(test_peft LINKS vulkora_formats)
 
 find_package(Threads REQUIRED)

@@ -107,6 +107,13 @@ static status open_source(exporting *self, error *err)
     if (self->unchecked && !self->plan.type)
         return OK;
     TRY(tuned_model_open_weights(tuned, run_record_rounding(&tuned->record), self->threads, err));
+    if (!self->base_model && tuned->record.source &&
+        tuned->record.weights != store_fingerprint(tuned->weights))
+        return error_set(
+            err, ERR_INPUT,
+            "%s has changed since the run; name the model that was trained on with --model, "
+            "or name this one there to use it all the same",
+            model_source_name(&tuned->source));
     if (!self->into_original)
         return OK;
     const store_options as_stored = {&tuned->source, BASE_AS_STORED, self->threads};
