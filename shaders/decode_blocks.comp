@@ -106,6 +106,15 @@ coded read_iq4_xs(uint block, uint i)
     return coded(nibbles_at(block + 8, 16, i), 0, half_at(block) * (float(bits) - 32), 0);
 }
 
+// A scale times a short code often lies midway between two operands. pack8 rounds all such values
+// outwards, which would make the weights larger on average; this sends them to the even neighbour.
+float break_tie(float value)
+{
+    const uint bits = floatBitsToUint(value), midway = OPERAND == FORMAT_F16 ? 0x1000u : 0x8000u;
+    const bool inwards = OPERAND != FORMAT_F32 && bits % (4 * midway) == midway;
+    return uintBitsToFloat(bits - uint(inwards));
+}
+
 floats8 decode(uint block, uint i)
 {
     const coded c = IS(Q8_0)               ? read_q8_0(block, i)
@@ -117,7 +126,7 @@ floats8 decode(uint block, uint i)
     [[unroll]] for (uint n = 0; n < 8; n++) {
         const uint code = c.codes[n / 4] >> n % 4 * 8 & 255u;
         const float level = IS(IQ4_NL) || IS(IQ4_XS) ? iq4_table[code] : float(code) - c.centre;
-        values[n / 4][n % 4] = c.scale * level - c.least;
+        values[n / 4][n % 4] = break_tie(c.scale * level - c.least);
     }
     return values;
 }

@@ -2,6 +2,7 @@
  * cases cover their products. */
 #include "base/numbers.h"
 #include "formats/weights.h"
+#include "ops/compare.h"
 #include "vulkan/block_scales.h"
 #include "vulkan/probe.h"
 #include "vulkan/vulkan_fixture.h"
@@ -28,6 +29,41 @@ static void test_each_format_decodes_as_on_the_host(void **)
             assert_true(isnormal(rate));
         }
         backend_close(device);
+    }
+}
+
+/* Q4_0's values are exact in f32, and many lie midway between two operands. */
+static void test_decoded_values_round_to_even(void **)
+{
+    constexpr int count = 8 * 512;
+    const weight_shape shape = one_run(WEIGHT_Q4_0, 8, 512);
+    uint8_t blocks[count];
+    blocks_invent(shape, blocks);
+    for (int bf16 = 0; bf16 < 2; bf16++) {
+        backend *device = open_engine(
+            &(engine_settings){{.bf16 = bf16, .tier = VULKAN_TIER_PLAIN}, .tuning = TUNE_NOT});
+        engine *self = (engine *)device;
+        program code = {.policy = device->policy};
+        program_weight(&code, shape);
+        assert_ok(device->calls->prepare(device, &code, &test_error));
+        assert_ok(device->calls->load_weight(device, 0, &(weight_matrix){shape, blocks, nullptr},
+                                             &test_error));
+        const device_weight *weight = &self->memory.weights[0];
+        const weight_format format = bf16 ? WEIGHT_BF16 : WEIGHT_F16;
+        recorder r = engine_recorder(self);
+        uint16_t halves[count];
+        float got[count], want[count];
+        queue_download(&self->commands, record_decode(&r, weight, weight->pieces), halves);
+        floats_decode(format, halves, count, got);
+
+        floats_decode(WEIGHT_Q4_0, blocks, count, want);
+        for (int i = 0; i < count; i++)
+            want[i] *= weight->scale;
+        floats_encode(format, want, count, halves);
+        floats_decode(format, halves, count, want);
+        assert_near(relative_error(got, want, count), 0, 0);
+        backend_close(device);
+        program_free(&code);
     }
 }
 
@@ -112,6 +148,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         vulkan_test(test_each_format_decodes_as_on_the_host),
+        vulkan_test(test_decoded_values_round_to_even),
         vulkan_test(test_a_wrong_decoder_is_an_error),
         vulkan_test(test_scales_bound_the_values),
         vulkan_test(test_a_scale_that_is_not_finite_is_refused),
