@@ -12,7 +12,8 @@
 #define DIVIDE_UP(n, unit) (((n) + (unit) - 1) / (unit))
 #define ROUND_UP(n, unit) (DIVIDE_UP(n, unit) * (unit))
 
-#define INLINE [[gnu::always_inline]] static inline
+/* For the helpers of a cloned function, which would otherwise be compiled for the baseline. */
+#define ALWAYS_INLINE [[gnu::always_inline]] static inline
 
 /* Compiles a function, with what it inlines, for AVX2 as well; the loader picks the copy. */
 #if defined(__x86_64__) && !defined(VULKORA_NO_CLONES)

@@ -5,13 +5,13 @@
 #include "formats/weights.h"
 #include "shaders/iq4_codes.h"
 
-INLINE float half_at(const uint8_t *bytes)
+ALWAYS_INLINE float half_at(const uint8_t *bytes)
 {
     return f16_to_f32((uint16_t)(bytes[0] | bytes[1] << 8));
 }
 
 /* `count` bytes hold the first `count` codes in their low nibbles, and the rest in their high. */
-INLINE void split_nibbles(const uint8_t *restrict bytes, int count, int8_t *restrict codes)
+ALWAYS_INLINE void split_nibbles(const uint8_t *restrict bytes, int count, int8_t *restrict codes)
 {
     for (int i = 0; i < count; i++) {
         codes[i] = (int8_t)(bytes[i] & 15);
@@ -19,14 +19,14 @@ INLINE void split_nibbles(const uint8_t *restrict bytes, int count, int8_t *rest
     }
 }
 
-INLINE void look_up_iq4(int8_t *codes, int count)
+ALWAYS_INLINE void look_up_iq4(int8_t *codes, int count)
 {
     static const int8_t values[16] = {IQ4_CODE_VALUES};
     for (int i = 0; i < count; i++)
         codes[i] = values[codes[i]];
 }
 
-INLINE void set_pair(unpacked_block *out, int pair, int scale, int least)
+ALWAYS_INLINE void set_pair(unpacked_block *out, int pair, int scale, int least)
 {
     out->group_scales[2 * pair] = out->group_scales[2 * pair + 1] = (int8_t)scale;
     out->group_leasts[2 * pair] = out->group_leasts[2 * pair + 1] = (uint8_t)least;
@@ -34,8 +34,8 @@ INLINE void set_pair(unpacked_block *out, int pair, int scale, int least)
 
 /* Q4_0, Q4_1, Q5_0, Q5_1 and IQ4_NL: scale, an offset in the _1 formats, a fifth bit for each code
  * [4] in the Q5 formats, nibbles [16]. Without an offset the codes are centred on zero. */
-INLINE void unpack_small(const uint8_t *block, bool has_offset, bool five_bits, int centre,
-                         unpacked_block *out)
+ALWAYS_INLINE void unpack_small(const uint8_t *block, bool has_offset, bool five_bits, int centre,
+                                unpacked_block *out)
 {
     static const uint16_t bit_masks[16] = {1,   2,   4,    8,    16,   32,   64,    128,
                                            256, 512, 1024, 2048, 4096, 8192, 16384, 32768};
@@ -56,7 +56,7 @@ INLINE void unpack_small(const uint8_t *block, bool has_offset, bool five_bits, 
 }
 
 /* Scale, codes [32]. */
-INLINE void unpack_q8_0(const uint8_t *block, unpacked_block *out)
+ALWAYS_INLINE void unpack_q8_0(const uint8_t *block, unpacked_block *out)
 {
     out->scale = half_at(block);
     out->least = 0;
@@ -66,7 +66,7 @@ INLINE void unpack_q8_0(const uint8_t *block, unpacked_block *out)
 
 /* Q4_K and Q5_K: scale, least, eight 6-bit scales and leasts [12], in Q5_K fifth bits [32], and
  * nibbles [4][32]. The last four scales and leasts keep their top bits above the first four. */
-INLINE void unpack_k(const uint8_t *block, bool five_bits, unpacked_block *out)
+ALWAYS_INLINE void unpack_k(const uint8_t *block, bool five_bits, unpacked_block *out)
 {
     const uint8_t *packed = block + 4, *fifths = block + 16;
     out->scale = half_at(block);
@@ -83,7 +83,7 @@ INLINE void unpack_k(const uint8_t *block, bool five_bits, unpacked_block *out)
 }
 
 /* Nibbles [2][64], top two bits [2][32], signed group scales [16], scale. */
-INLINE void unpack_q6_k(const uint8_t *block, unpacked_block *out)
+ALWAYS_INLINE void unpack_q6_k(const uint8_t *block, unpacked_block *out)
 {
     out->scale = half_at(block + 208);
     out->least = 0;
@@ -100,7 +100,7 @@ INLINE void unpack_q6_k(const uint8_t *block, unpacked_block *out)
 }
 
 /* Scale, the top two bits of eight scales [2], their low nibbles [4], nibbles [8][16]. */
-INLINE void unpack_iq4_xs(const uint8_t *block, unpacked_block *out)
+ALWAYS_INLINE void unpack_iq4_xs(const uint8_t *block, unpacked_block *out)
 {
     const int tops = block[2] | block[3] << 8;
     out->scale = half_at(block);
@@ -113,7 +113,7 @@ INLINE void unpack_iq4_xs(const uint8_t *block, unpacked_block *out)
     look_up_iq4(out->codes, 256);
 }
 
-INLINE void unpack(weight_format format, const uint8_t *block, unpacked_block *out)
+ALWAYS_INLINE void unpack(weight_format format, const uint8_t *block, unpacked_block *out)
 {
     switch (format) {
     case WEIGHT_Q4_0:
@@ -152,8 +152,8 @@ void block_unpack(weight_format format, const uint8_t *block, unpacked_block *ou
     unpack(format, block, out);
 }
 
-INLINE void decode_as(weight_format format, size_t values, const uint8_t *restrict blocks,
-                      size_t count, float *restrict out)
+ALWAYS_INLINE void decode_as(weight_format format, size_t values, const uint8_t *restrict blocks,
+                             size_t count, float *restrict out)
 {
     const size_t bytes = weight_values_bytes(format, values);
     unpacked_block block = {};

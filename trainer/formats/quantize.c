@@ -12,17 +12,18 @@ typedef uint32_t code_words[GROUP_LIMIT / 4][LANES];
 constexpr uint32_t EACH_BYTE = 0x01010101;
 constexpr uint32_t NIBBLES = 15 * EACH_BYTE;
 
-INLINE void put_half(uint8_t *to, uint16_t half)
+ALWAYS_INLINE void put_half(uint8_t *to, uint16_t half)
 {
     memcpy(to, &half, sizeof half);
 }
 
-INLINE void put_word(uint8_t *to, uint32_t word)
+ALWAYS_INLINE void put_word(uint8_t *to, uint32_t word)
 {
     memcpy(to, &word, sizeof word);
 }
 
-INLINE void round_to_codes(code_grid grid, const batch *b, const fit *chosen, code_words words)
+ALWAYS_INLINE void round_to_codes(code_grid grid, const batch *b, const fit *chosen,
+                                  code_words words)
 {
     float inverses[LANES];
     EACH_LANE
@@ -67,7 +68,7 @@ CLONED_FOR_AVX2 static void quantize_q8_0(const float *restrict values, uint8_t 
 }
 
 /* Q4_0 and Q5_0. Two trials lower a model's divergence by about a tenth from plain rounding. */
-INLINE void quantize_small(bool five_bits, const float *values, uint8_t *out)
+ALWAYS_INLINE void quantize_small(bool five_bits, const float *values, uint8_t *out)
 {
     const int top = five_bits ? 16 : 8;
     const placement places[] = {{(float)top, 0}, {(float)top - 1, 0}};
@@ -114,7 +115,8 @@ CLONED_FOR_AVX2 static void quantize_q5_0(const float *values, uint8_t *out)
 
 /* In a K format the groups' scales are whole multiples of the block's f16 unit, as are the leasts.
  * This gives each lane the unit that makes the largest of its block `top` times that. */
-INLINE void choose_units(const float wanted[LANES], int groups, float top, float units[LANES])
+ALWAYS_INLINE void choose_units(const float wanted[LANES], int groups, float top,
+                                float units[LANES])
 {
     for (int first = 0; first < LANES; first += groups) {
         float largest = 0;
@@ -128,7 +130,7 @@ INLINE void choose_units(const float wanted[LANES], int groups, float top, float
 
 /* The multiple of `unit` in [low, high] nearest to `wanted`, or with `other` the one on its other
  * side. The largest multiple stays, so that quantizing again finds the same unit. */
-INLINE float multiple_near(float wanted, float unit, int low, int high, bool other)
+ALWAYS_INLINE float multiple_near(float wanted, float unit, int low, int high, bool other)
 {
     const float exact = wanted * inverse_of(unit);
     const int whole = nearest(exact, low, high);
@@ -137,8 +139,8 @@ INLINE float multiple_near(float wanted, float unit, int low, int high, bool oth
     return unit * (float)(moves ? next : whole);
 }
 
-INLINE void count_units(const float multiples[LANES], const float units[LANES],
-                        uint8_t counts[LANES])
+ALWAYS_INLINE void count_units(const float multiples[LANES], const float units[LANES],
+                               uint8_t counts[LANES])
 {
     EACH_LANE
         counts[lane] = (uint8_t)nearest(multiples[lane] * inverse_of(units[lane]), -128, 127);

@@ -37,12 +37,12 @@ typedef struct {
 
 /* Limits are applied to a float's bits, which order as its magnitude does. That vectorizes well,
  * and turns NaN into a number. */
-INLINE int32_t magnitude_bits(float value)
+ALWAYS_INLINE int32_t magnitude_bits(float value)
 {
     return (int32_t)(f32_bits(value) & 0x7fffffffu);
 }
 
-INLINE float limit_magnitude(float value, float low, float high)
+ALWAYS_INLINE float limit_magnitude(float value, float low, float high)
 {
     const int32_t raised = MAX(magnitude_bits(value), magnitude_bits(low));
     return copysignf(f32_from_bits((uint32_t)MIN(raised, magnitude_bits(high))), value);
@@ -51,43 +51,43 @@ INLINE float limit_magnitude(float value, float low, float high)
 constexpr float ROUNDER = 0x1.8p23f; /* its last bit is worth one */
 
 /* ROUNDER plus the nearest integer in [low, high], ties to even. */
-INLINE float raised_nearest(float value, int32_t low, int32_t high)
+ALWAYS_INLINE float raised_nearest(float value, int32_t low, int32_t high)
 {
     const int32_t zero = magnitude_bits(ROUNDER);
     const int32_t bits = MAX((int32_t)f32_bits(value + ROUNDER), zero + low);
     return f32_from_bits((uint32_t)MIN(bits, zero + high));
 }
 
-INLINE int32_t nearest(float value, int32_t low, int32_t high)
+ALWAYS_INLINE int32_t nearest(float value, int32_t low, int32_t high)
 {
     return (int32_t)(f32_bits(raised_nearest(value, low, high)) - f32_bits(ROUNDER));
 }
 
 /* `value`, or zero where `scale` is too small to matter. */
-INLINE float unless_negligible(float scale, float value)
+ALWAYS_INLINE float unless_negligible(float scale, float value)
 {
     return f32_from_bits(f32_bits(value) & -(uint32_t)(fabsf(scale) > 0x1p-40f));
 }
 
-INLINE float inverse_of(float scale)
+ALWAYS_INLINE float inverse_of(float scale)
 {
     return unless_negligible(scale, 1 / scale);
 }
 
 /* The nearest finite f16. Among the few lowest, rounding down would clip much, so this leans up. */
-INLINE uint16_t stored_scale(float scale)
+ALWAYS_INLINE uint16_t stored_scale(float scale)
 {
     const float raised = scale + copysignf(fabsf(scale) < 0x1p-20f ? 0x1.cp-26f : 0, scale);
     return f32_to_f16(unless_negligible(scale, limit_magnitude(raised, 0x1p-24f, F16_LARGEST)));
 }
 
-INLINE float steps_to(code_grid grid, float value, float inverse, float least)
+ALWAYS_INLINE float steps_to(code_grid grid, float value, float inverse, float least)
 {
     return (grid.has_least ? value + least : value) * inverse;
 }
 
 /* Four values from each of four groups become four lanes of four rows. */
-INLINE void transpose_four(const float *from, int stride, float *to)
+ALWAYS_INLINE void transpose_four(const float *from, int stride, float *to)
 {
     typedef float four [[gnu::vector_size(16)]];
     four in[4];
@@ -105,7 +105,7 @@ INLINE void transpose_four(const float *from, int stride, float *to)
 }
 
 /* Returns whether all values are within VALUE_LIMIT. */
-INLINE bool summarize(code_grid grid, batch *b)
+ALWAYS_INLINE bool summarize(code_grid grid, batch *b)
 {
     float low[LANES] = {}, high[LANES], sum[LANES] = {};
     memcpy(high, b->values[0], sizeof high);
@@ -128,7 +128,7 @@ INLINE bool summarize(code_grid grid, batch *b)
 }
 
 /* Takes LANES groups. */
-INLINE void batch_load(code_grid grid, const float *values, batch *b)
+ALWAYS_INLINE void batch_load(code_grid grid, const float *values, batch *b)
 {
     for (int lane = 0; lane < LANES; lane += 4)
         for (int i = 0; i < grid.size; i += 4)
@@ -142,7 +142,7 @@ INLINE void batch_load(code_grid grid, const float *values, batch *b)
 /* Rounds each lane to the codes of `trial`, and sets its cost. With `refit`, the scale and the
  * least first move to the least-squares line through those codes. Without `clip`, the caller knows
  * that no code leaves the grid. */
-INLINE void measure(code_grid grid, const batch *b, bool clip, bool refit, fit *trial)
+ALWAYS_INLINE void measure(code_grid grid, const batch *b, bool clip, bool refit, fit *trial)
 {
     float inverses[LANES], sum_q[LANES] = {}, sum_qq[LANES] = {}, sum_qx[LANES] = {};
     EACH_LANE
@@ -176,7 +176,7 @@ INLINE void measure(code_grid grid, const batch *b, bool clip, bool refit, fit *
     }
 }
 
-INLINE void keep_better(const fit *trial, bool first, fit *best)
+ALWAYS_INLINE void keep_better(const fit *trial, bool first, fit *best)
 {
     EACH_LANE {
         const bool better = first | (trial->cost[lane] < best->cost[lane]);
@@ -196,7 +196,8 @@ typedef struct {
 
 /* All errors weigh the same: favouring large values gave no better a model. Unrolling makes a
  * short list's placements constants. */
-INLINE void search(code_grid grid, const batch *b, const placement *places, int count, fit *best)
+ALWAYS_INLINE void search(code_grid grid, const batch *b, const placement *places, int count,
+                          fit *best)
 {
     *best = (fit){};
 #pragma GCC unroll 2
