@@ -10,7 +10,9 @@
 #include <omp.h>
 #include <stdlib.h>
 
-constexpr size_t CHUNK_VALUES = 1 << 21; /* written at once */
+constexpr size_t CHUNK_VALUES = 1 << 23; /* written at once */
+constexpr int TASK_ROWS =
+    16; /* quantized in one call, which fills the vectors whatever the width */
 
 /* One tensor on its way. */
 typedef struct {
@@ -56,7 +58,7 @@ status merger_check_room(const merger *self, size_t bytes, error *err)
 }
 
 /* values += scale B[row] A. Four ranks at a time spare three of every four passes over `values`. */
-static void add_update(const peft_module *module, int row, float *restrict values)
+CLONED_FOR_AVX2 static void add_update(const peft_module *module, int row, float *restrict values)
 {
     const size_t cols = module->in;
     for (size_t first = 0; first < module->rank; first += 4) {
@@ -73,7 +75,7 @@ static void add_update(const peft_module *module, int row, float *restrict value
     }
 }
 
-static row_fault find_fault(const float *values, size_t count, weight_format format)
+CLONED_FOR_AVX2 static row_fault find_fault(const float *values, size_t count, weight_format format)
 {
     int32_t largest = 0; /* as bits, in which NaN is larger still */
     for (size_t i = 0; i < count; i++)
@@ -84,21 +86,26 @@ static row_fault find_fault(const float *values, size_t count, weight_format for
                                                                  : ROW_SOUND;
 }
 
-/* `values` is scratch memory for one row. */
-static row_fault convert_row(const merging *self, int row, float *values, char *out)
+/* `values` is scratch memory for the rows. */
+static row_fault convert_rows(const merging *self, int first, int count, float *values, char *out)
 {
-    const weight_shape from = self->base->shape;
-    if (self->owner->gguf_order)
-        row = tensor_row_at_gguf_row(self->owner->shape, self->id, row);
-    weight_decode_row(self->base, row, values);
-    if (self->module)
-        add_update(self->module, row, values);
-    const row_fault fault = find_fault(values, (size_t)from.cols, self->format);
-    const size_t bytes = weight_values_bytes(self->format, (size_t)from.cols);
-    if (!self->module && from.format == self->format) /* quantizing again could only lose */
-        memcpy(out, (const char *)self->base->data + row * bytes, bytes);
-    else if (fault == ROW_SOUND)
-        floats_encode(self->format, values, (size_t)from.cols, out);
+    const size_t cols = (size_t)self->base->shape.cols;
+    const size_t bytes = weight_values_bytes(self->format, cols);
+    /* Quantizing again could only lose. */
+    const bool copies = !self->module && self->base->shape.format == self->format;
+    for (int i = 0; i < count; i++) {
+        const int row = self->owner->gguf_order
+                            ? tensor_row_at_gguf_row(self->owner->shape, self->id, first + i)
+                            : first + i;
+        weight_decode_row(self->base, row, values + i * cols);
+        if (self->module)
+            add_update(self->module, row, values + i * cols);
+        if (copies)
+            memcpy(out + i * bytes, (const char *)self->base->data + row * bytes, bytes);
+    }
+    const row_fault fault = find_fault(values, count * cols, self->format);
+    if (!copies && fault == ROW_SOUND)
+        floats_encode(self->format, values, count * cols, out);
     return fault;
 }
 
@@ -107,12 +114,13 @@ static status write_rows(const merging *self, int first, int count, float *scrat
 {
     const size_t cols = (size_t)self->base->shape.cols;
     const size_t bytes = weight_values_bytes(self->format, cols);
+    const int threads = cols > 1 ? self->owner->model->threads : 1;
     int worst = ROW_SOUND;
-#pragma omp parallel for num_threads(self->owner->model->threads) schedule(dynamic, 16) \
-    reduction(max : worst) if (cols > 1)
-    for (int i = 0; i < count; i++) {
+#pragma omp parallel for num_threads(threads) schedule(dynamic) reduction(max : worst)
+    for (int i = 0; i < count; i += TASK_ROWS) {
+        float *own = scratch + (size_t)omp_get_thread_num() * TASK_ROWS * cols;
         const int fault =
-            convert_row(self, first + i, scratch + omp_get_thread_num() * cols, out + i * bytes);
+            convert_rows(self, first + i, MIN(TASK_ROWS, count - i), own, out + i * bytes);
         worst = MAX(worst, fault);
     }
     const module_path name = tensor_name(self->owner->shape, self->id);
@@ -132,7 +140,8 @@ static status write_matrix(const merging *self, bool is_mapped, FILE *stream, er
     const weight_shape shape = self->base->shape;
     const size_t cols = (size_t)shape.cols;
     const int step = (int)MIN(DIVIDE_UP(CHUNK_VALUES, cols), (size_t)shape.rows);
-    float *scratch = calloc((size_t)self->owner->model->threads * cols, sizeof *scratch);
+    float *scratch =
+        calloc((size_t)self->owner->model->threads * TASK_ROWS * cols, sizeof *scratch);
     char *out = malloc(weight_values_bytes(self->format, step * cols));
     status st = scratch && out ? OK : error_memory(err, "exporting");
     for (int first = 0; st == OK && first < shape.rows; first += step) {
