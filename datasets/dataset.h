@@ -73,6 +73,9 @@ const int32_t *dataset_terminators(const dataset *self, size_t *count);
 /* The source of the chat template that the config chose in place of the model's own, or nullptr. */
 const char *dataset_template_override(const dataset *self);
 
+/* Whether any row went through a chat template. */
+bool dataset_uses_template(const dataset *self);
+
 /* Appends the tokens' text, control tokens included, or their ids where no tokenizer was needed. A
  * first space is left out if the tokenizer adds one. */
 void dataset_decode(const dataset *self, const int32_t *tokens, int count, buffer *out);

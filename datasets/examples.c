@@ -52,6 +52,11 @@ const char *dataset_template_override(const dataset *self)
     return chat->overridden ? chat_template_source(chat->template) : nullptr;
 }
 
+bool dataset_uses_template(const dataset *self)
+{
+    return self->text.chat.template;
+}
+
 static void append_tokens(const dataset *self, const int32_t *tokens, int count, buffer *out)
 {
     for (int i = 0; i < count; i++) {

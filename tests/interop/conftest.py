@@ -25,10 +25,10 @@ def pytest_runtest_makereport():
 
 @pytest.fixture(scope="session")
 def tuned(tmp_path_factory):
-    """Gives the TunedModel of a design, trained once."""
-    from tiny_models import TunedModel
+    """Gives the TunedModel of one of DESIGNS, trained once."""
+    from tiny_models import DESIGNS, TunedModel
 
-    return functools.cache(lambda design: TunedModel(design, tmp_path_factory.mktemp(design)))
+    return functools.cache(lambda name: TunedModel(DESIGNS[name], tmp_path_factory.mktemp(name)))
 
 
 @pytest.fixture(scope="session")

@@ -12,7 +12,7 @@ from peft import PeftModel
 from runners import llama_server
 from safetensors.torch import load_file
 from support import peer_program, run
-from tiny_models import LESSONS, examples_of, our_logits, relative_error, write_config
+from tiny_models import LESSONS, OWN_TEMPLATE, examples_of, our_logits, relative_error, write_config
 from transformers import AutoConfig
 
 EXACT = 1e-4
@@ -111,6 +111,20 @@ def test_an_adapter_trained_on_a_gguf_runs_on_it_in_llama_cpp(tuned, design, tmp
     with llama_server(tmp_path, base, adapter) as server:
         for prompt, answer in model.lesson_tokens[: len(ROWS)]:
             assert server.greedy_tokens(prompt) == answer
+
+
+def test_an_adapters_export_warns_of_what_its_base_lacks(tuned, tmp_path, capfd):
+    whole = quantized_base(tuned("sentencepiece"), "Q8_0", tmp_path)
+    llama_tool("llama-gguf-split", "--split-max-tensors", 9, whole, tmp_path / "part")
+    base = tmp_path / "part-00001-of-00003.gguf"
+    source = OWN_TEMPLATE.replace("{{ bos_token }}", "")
+    run("vulkora", "train", write_config(tmp_path, base, ROWS, chat_template_jinja=source))
+    run(
+        "vulkora", "export", tmp_path / "run", "--format", "gguf-lora", "--out", tmp_path / "a.gguf"
+    )
+    warnings = capfd.readouterr().err
+    for words in ("loads no split model", "the run replaced those", "start each prompt with <s>"):
+        assert words in warnings
 
 
 def write_gguf_adapter(model, path):

@@ -1,12 +1,13 @@
 """llama.cpp runs our GGUF exports, with training's tokens, our answers and our probabilities."""
 
 import shutil
+import subprocess
 
 import gguf
 import pytest
 from runners import llama_server
 from support import run
-from tiny_models import DESIGNS, LESSONS, UNSEEN
+from tiny_models import DESIGNS, LESSONS, UNSEEN, Design, TunedModel, make_base
 
 # In a log-probability, with F16 weights. llama.cpp also rounds activations and its cache to f16.
 BOUND = 0.03
@@ -63,6 +64,23 @@ def test_we_give_those_answers_from_the_run_and_from_its_exports(tuned, design):
     for source in ([model.run], [model.export("gguf", "F16")], [base, "--adapter", adapter]):
         text = run("vulkora", "generate", *source, "--system", system, "--prompt", question)
         assert text.removeprefix("<think>\n\n</think>\n\n") == answer + "\n"
+
+
+def test_biases_a_tied_head_and_linear_rope_scaling(tmp_path):
+    config = {"model_type": "llama", "attention_bias": True, "mlp_bias": True}
+    rope = {"rope_type": "linear", "factor": 4.0, "rope_theta": 1000.0}
+    config |= {"tie_word_embeddings": True, "head_dim": 32, "rope_parameters": rope}
+    model = TunedModel(Design(config, "qwen2.5", "<|endoftext|>"), tmp_path)
+    with llama_server(tmp_path, model.export("gguf", "F16")) as server:
+        assert worst_log_probability(server, model) <= BOUND
+
+
+def test_a_model_that_llama_cpp_cannot_load_is_refused(tmp_path, capfd):
+    design = Design({"model_type": "qwen3", "attention_bias": True}, "qwen3", "<|endoftext|>")
+    base = make_base(design, tmp_path / "base")
+    with pytest.raises(subprocess.CalledProcessError):
+        run("vulkora", "export", base, "--format", "gguf", "--out", tmp_path / "model.gguf")
+    assert "llama.cpp has no qwen3 model with attention_bias" in capfd.readouterr().err
 
 
 def undo_permutation(tensor):

@@ -6,8 +6,9 @@ from http.client import HTTPException
 
 import pytest
 from jinja2 import TemplateError
+from runners import llama_server
 from support import corpus, run
-from tiny_models import DESIGNS, LESSONS, UNSEEN, chat, write_config
+from tiny_models import DESIGNS, LESSONS, OWN_TEMPLATE, UNSEEN, chat, examples_of, write_config
 from transformers.utils.chat_template_utils import render_jinja_template
 
 BOUND = 0.03  # as in test_llama_cpp.py
@@ -159,8 +160,8 @@ def test_thinking_can_be_switched_off(tuned, ollama):
     assert ollama.prompt(name, UNSEEN, think=False) == want != ollama.prompt(name, UNSEEN)
 
 
-def tune_and_create(ollama, base, rows, folder, name="model.gguf"):
-    settings = {"lora_target_linear": True, "max_steps": 60, "learning_rate": 2e-3}
+def tune_and_create(ollama, base, rows, folder, name="model.gguf", **settings):
+    settings |= {"lora_target_linear": True, "max_steps": 60, "learning_rate": 2e-3}
     run("vulkora", "train", write_config(folder, base, rows, **settings))
     run("vulkora", "export", folder / "run", "--format", "gguf", "--out", folder / name)
     return ollama.create(modelfile(folder / name))
@@ -174,6 +175,34 @@ def test_ollama_reads_a_tuned_models_tool_call(tuned, ollama, design, tmp_path):
     [call] = message["tool_calls"]
     assert (call["function"]["name"], call["function"]["arguments"]) == ("now", {})
     assert not message["content"]
+
+
+def test_neither_runner_adds_a_bos_that_the_runs_template_lacks(tuned, ollama, tmp_path):
+    """The template also ends its turns with another token than the model's own does."""
+    source = OWN_TEMPLATE.replace("{{ bos_token }}", "").replace("<|over|>", "<|system|>")
+    question, answer = LESSONS[0]
+    rows, base = [{"messages": LESSONS[0]}], tuned("sentencepiece").base
+    name = tune_and_create(ollama, base, rows, tmp_path, chat_template_jinja=source)
+    [example] = examples_of(tmp_path / "config.yaml")
+    want = (answer["content"], "stop", [label >= 0 for label in example["labels"]].index(True))
+    assert ollama.answer(name, [question]) == want
+    with llama_server(tmp_path, tmp_path / "model.gguf") as server:
+        assert server.answer([question]) == want
+
+
+def test_a_run_on_plain_text_keeps_its_bos_and_warns_of_the_template(
+    tuned, ollama, tmp_path, capfd
+):
+    base = shutil.copytree(tuned("sentencepiece").base, tmp_path / "base")
+    (base / "chat_template.jinja").write_text(OWN_TEMPLATE.replace("{{ bos_token }}", ""))
+    tune_and_create(ollama, base, [{"text": "Under the blue stone."}], tmp_path)
+    assert "the run did not use the chat template" in capfd.readouterr().err
+    [example] = examples_of(tmp_path / "config.yaml")
+    with llama_server(tmp_path, tmp_path / "model.gguf") as server:
+        tokens = server.ask("/tokenize", content="Under the blue stone.", add_special=True)[
+            "tokens"
+        ]
+    assert tokens == example["input_ids"][:-1]
 
 
 def test_a_model_without_a_template_continues_the_prompt(tuned, ollama, tmp_path):

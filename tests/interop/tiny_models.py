@@ -211,9 +211,9 @@ def relative_error(got: torch.Tensor, want: torch.Tensor) -> float:
 class TunedModel:
     """A base, and a QLoRA run on every projection that has learnt LESSONS by heart."""
 
-    def __init__(self, name: str, folder: Path) -> None:
+    def __init__(self, design: Design, folder: Path) -> None:
         self.folder = folder
-        self.base = make_base(DESIGNS[name], folder / "base")
+        self.base = make_base(design, folder / "base")
         self.run = folder / "run"
         rows = [{"messages": lesson} for lesson in LESSONS]
         settings = {"lora_target_linear": True, "lora_r": 8, "lora_alpha": 24}

@@ -8,7 +8,7 @@ vulkora_library(app
             command_check.c check_findings.c
             command_devices.c
             command_eval.c
-            command_export.c export_check.c export_files.c
+            command_export.c export_check.c export_files.c export_runners.c
             command_generate.c
             command_gradcheck.c
             command_init.c

@@ -1,8 +1,8 @@
 #include "app/export_files.h"
 
+#include "app/export_runners.h"
 #include "base/json.h"
 #include "model/gguf_adapter.h"
-#include "text/modelfile.h"
 
 #include <string.h>
 
@@ -99,63 +99,6 @@ export_model export_model_of(const tuned_model *tuned, const weight_store *weigh
                           .threads = threads};
 }
 
-/* The BOS that llama.cpp and Ollama put before each prompt, or nullptr. */
-static status find_added_bos(const tokenizer *tokens, const char **out, error *err)
-{
-    token_encoder *encoder;
-    token_list list = {};
-    TRY(token_encoder_create(tokens, &encoder, err));
-    const status st = token_encode(encoder, "a", 1, ENCODE_ADD_SPECIAL, &list, err);
-    const bool adds =
-        st == OK && list.count > 1 && list.ids[0] == tokenizer_special_id(tokens, SPECIAL_BOS);
-    *out = adds ? tokenizer_special_tokens(tokens)->text[SPECIAL_BOS] : nullptr;
-    token_encoder_free(encoder);
-    return st;
-}
-
-static status compose_modelfile(const export_plan *self, const tuned_model *tuned, arena *pool,
-                                buffer *text, error *err)
-{
-    const char *stops[STOP_TOKEN_LIMIT];
-    const char *own = arena_format(pool, "./%s", path_name(self->final.main.text));
-    const char *base = *self->final.base.text
-                           ? arena_format(pool, "./%s", path_name(self->final.base.text))
-                           : tuned->source.place.path.text;
-    const bool is_adapter = self->format == EXPORT_GGUF_LORA;
-    modelfile_request request = {.from = is_adapter ? base : own,
-                                 .adapter = is_adapter ? own : nullptr,
-                                 .chat = tuned->chat.template,
-                                 .special = tokenizer_special_tokens(tuned->tokens),
-                                 .stops = stops};
-    bool allocated = own && base;
-    for (int i = 0; i < tuned->stops.count; i++) {
-        size_t length;
-        const char *bytes = tokenizer_token_bytes(tuned->tokens, tuned->stops.ids[i], &length);
-        if (length == 0)
-            continue;
-        stops[request.stop_count] = arena_copy_text(pool, bytes, length);
-        allocated &= stops[request.stop_count++] != nullptr;
-    }
-    if (!allocated)
-        return error_memory(err, "writing the Modelfile");
-    TRY(find_added_bos(tuned->tokens, &request.added_bos, err));
-    return modelfile_compose(&request, text, err);
-}
-
-static status write_modelfile(const export_plan *self, const tuned_model *tuned, error *err)
-{
-    if (!tuned->tokens)
-        return OK;
-    arena pool = {};
-    buffer text = {};
-    status st = compose_modelfile(self, tuned, &pool, &text, err);
-    if (st == OK)
-        st = file_write(self->staged.modelfile.text, text.data, text.size, err);
-    buffer_free(&text);
-    arena_free(&pool);
-    return st;
-}
-
 /* A folder's files are copied, which keeps every setting of an adapter from elsewhere. */
 static status write_peft(const tuned_model *tuned, const char *folder, error *err)
 {
@@ -181,10 +124,11 @@ status export_write(const export_plan *self, const tuned_model *tuned, const exp
                     error *err)
 {
     const char *path = self->staged.main.text;
+    export_model model = *content;
     TRY(export_is_folder(self->format) ? export_text_files(content, path, err)
-                                       : write_modelfile(self, tuned, err));
+                                       : export_for_runners(self, tuned, &model.omits_bos, err));
     if (*self->staged.base.text) {
-        export_model base = *content;
+        export_model base = model;
         base.adapter = nullptr;
         TRY(export_gguf(&base, self->type, self->staged.base.text, err));
     }
@@ -196,6 +140,6 @@ status export_write(const export_plan *self, const tuned_model *tuned, const exp
     case EXPORT_MERGED:
         return export_merged(content, self->type->usual, path, err);
     default:
-        return export_gguf(content, self->type, path, err);
+        return export_gguf(&model, self->type, path, err);
     }
 }

@@ -21,6 +21,7 @@ static status make_record(const job *task, run_record *out, error *err)
                         .validation = validation ? validation->fingerprint : 0,
                         .started = task->started,
                         .quantized = task->config.adapter == CONFIG_QLORA,
+                        .plain_text = !dataset_uses_template(task->data),
                         .stops = answers_stop_tokens(task),
                         .chat_template = dataset_template_override(task->data),
                         .bos_token = special->bos_token,

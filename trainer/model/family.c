@@ -55,7 +55,7 @@ const family families[] = {
         .class_name = "LlamaForCausalLM",
         .names = &llama_names,
         .gguf = {"llama", .names = &gguf_names, .interleaves_heads = true,
-                 .takes_rope_divisors = true},
+                 .takes_rope_divisors = true, .takes_output_bias = true},
         .bias_keys = {"attention_bias", "attention_bias", "mlp_bias", "mlp_bias"},
         .context_limit = 2048,
     },

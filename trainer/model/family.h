@@ -55,6 +55,7 @@ typedef struct {
     const module_names *names;
     bool interleaves_heads; /* see tensor_row_at_gguf_row */
     bool takes_rope_divisors;
+    bool takes_output_bias; /* on attention's output projection */
 } gguf_family;
 
 typedef struct {

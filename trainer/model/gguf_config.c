@@ -248,10 +248,14 @@ status gguf_config_write(const architecture *shape, json_t *metadata, rope_divis
         uniform &= is_close(divisors->values[i], divisors->values[0]);
     }
     divisors->count = uniform ? 0 : rotary->size / 2;
-    if (!uniform && !shape->family->gguf.takes_rope_divisors)
+    const gguf_family *known = &shape->family->gguf;
+    const char *lacking = !uniform && !known->takes_rope_divisors ? "this rope_scaling"
+                          : layer->biased[MATMUL_O] && !known->takes_output_bias ? "attention_bias"
+                                                                                 : nullptr;
+    if (lacking)
         return error_set(err, ERR_UNSUPPORTED,
-                         "llama.cpp has no %s model with this rope_scaling; use --format merged",
-                         shape->family->model_type);
+                         "llama.cpp has no %s model with %s; use --format merged",
+                         shape->family->model_type, lacking);
     json_t *own = json_pack(
         "{si si si si si si si si si si sf sf}", "vocab_size", shape->vocabulary, "context_length",
         shape->context_limit, "embedding_length", shape->hidden, "block_count", shape->layer_count,

@@ -52,7 +52,9 @@ static void drop_bos(prompt_shape *shape, const char *bos)
 {
     const size_t length = strlen(bos);
     if (strncmp(shape->between[PART_START][PART_USER], bos, length) != 0)
-        log_warning("Ollama will start each prompt with %s, which the chat template does not", bos);
+        log_warning(
+            "llama.cpp and Ollama will start each prompt with %s, which the chat template does not",
+            bos);
     for (prompt_part start = PART_START; start <= PART_TOOLS_START; start++) {
         for (prompt_part next = PART_SYSTEM; next < PART_COUNT; next++) {
             const char **text = &shape->between[start][next];

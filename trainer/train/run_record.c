@@ -10,12 +10,12 @@ status run_record_write(const run_record *self, const char *folder, error *err)
     TRY(path_format(&path, err, "%s/" RUN_RECORD_FILE, folder));
     json_t *stops = stop_tokens_to_json(&self->stops);
     json_t *record = json_pack(
-        "{s:i, s:{s:o, s:o, s:o}, s:I, s:b, s:o, s:s?, s:s?, s:s?, s:O}", "format_version",
+        "{s:i, s:{s:o, s:o, s:o}, s:I, s:b, s:b, s:o, s:s?, s:s?, s:s?, s:O}", "format_version",
         RUN_FORMAT_VERSION, "fingerprints", "weights", json_from_hash(self->weights), "training",
         json_from_hash(self->training), "validation", json_from_hash(self->validation), "started",
-        (json_int_t)self->started, "quantized", self->quantized, "stop_tokens", stops,
-        "chat_template", self->chat_template, "bos_token", self->bos_token, "eos_token",
-        self->eos_token, "config", self->config);
+        (json_int_t)self->started, "quantized", self->quantized, "plain_text", self->plain_text,
+        "stop_tokens", stops, "chat_template", self->chat_template, "bos_token", self->bos_token,
+        "eos_token", self->eos_token, "config", self->config);
     const status st = json_write_file(path.text, record, err);
     json_decref(record);
     return st;
@@ -46,6 +46,7 @@ status run_record_read(const char *folder, run_record *out, error *err)
                         .validation = json_to_hash(json_member(hashes, "validation")),
                         .started = (time_t)json_integer_value(json_member(record, "started")),
                         .quantized = json_is_true(json_member(record, "quantized")),
+                        .plain_text = json_is_true(json_member(record, "plain_text")),
                         .chat_template = json_string_value(json_member(record, "chat_template")),
                         .bos_token = json_string_value(json_member(record, "bos_token")),
                         .eos_token = json_string_value(json_member(record, "eos_token")),

@@ -15,6 +15,7 @@ typedef struct {
     uint64_t weights, training, validation; /* fingerprints */
     time_t started;                         /* some templates write the date into prompts */
     bool quantized;
+    bool plain_text; /* no row went through a chat template */
     stop_tokens stops;
     const char *chat_template; /* the source of one that replaced the model's own, or nullptr */
     const char *bos_token, *eos_token; /* likewise */

@@ -14,6 +14,7 @@ typedef struct {
 
     const special_tokens *special; /* nullptr for a model without a tokenizer */
     const chat_template *chat;     /* nullptr for one without a template */
+    bool omits_bos; /* training's prompts lacked the BOS that the tokenizer adds to plain text */
     stop_tokens stops;
     int32_t eos, terminator; /* what ends a text, and a turn; -1 for none */
     int threads;

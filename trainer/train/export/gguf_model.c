@@ -91,6 +91,10 @@ static status add_tokenizer(const export_model *model, json_t *metadata, error *
                                      (size_t)store_architecture(model->weights)->vocabulary,
                                      metadata, err);
     json_decref(files);
+    /* Unlike transformers, llama.cpp and Ollama would add it to rendered chat too. */
+    if (st == OK && model->omits_bos &&
+        json_object_set_new(metadata, "tokenizer.ggml.add_bos_token", json_false()) != 0)
+        st = error_memory(err, "describing the model");
     return st == OK ? add_stops(model, metadata, err) : st;
 }
 
