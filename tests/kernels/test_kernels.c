@@ -43,6 +43,12 @@ static void test_ops_match_the_reference(void **state)
     }
 }
 
+static void test_weights_are_served_as_stored(void **state)
+{
+    const cpu_options options = options_for(state, CPU_SERVE);
+    check_stored_weights(&(backend_under_test){open_cpu, &options, 1e-6, true});
+}
+
 static void test_models_train_as_with_peft(void **state)
 {
     const double bounds[] = {[CPU_TRAIN_MIXED] = BOUND_MIXED, [CPU_TRAIN_F32] = BOUND_F32};
@@ -163,6 +169,44 @@ static void test_8_bit_products_survive_outliers_and_do_not_overflow(void **stat
     }
 }
 
+/* Every row is one block's worth of the format's largest code, with f16 scales of 1. */
+static void check_largest_codes(void **state, weight_format format, const float x[256])
+{
+    constexpr int rows = 8;
+    constexpr int cols = 256;
+    uint8_t data[rows * cols * 2];
+    const block_size block = weight_block_size(format);
+    memset(data, format == WEIGHT_Q8_0 ? 0x7f : 0xff, sizeof data);
+    const bool has_least = format == WEIGHT_Q4_1 || format == WEIGHT_Q5_1 ||
+                           format == WEIGHT_Q4_K || format == WEIGHT_Q5_K;
+    for (int i = 0; i < rows * cols / block.values; i++)
+        floats_encode(WEIGHT_F16, (float[]){1, 1}, has_least ? 2 : 1,
+                      data + i * block.bytes + (format == WEIGHT_Q6_K ? 208 : 0));
+    const weight_matrix matrix = {
+        {WEIGHT_BLOCKS, .rows = rows, .cols = cols, .runs = {{format, rows}}}, data, nullptr};
+    float weights[cols], got[rows], want = 0;
+    weight_decode_row(&matrix, 0, weights);
+    for (int col = 0; col < cols; col++)
+        want += x[col] * weights[col];
+    const cpu_options options = options_for(state, CPU_SERVE);
+    multiply_row(&options, &matrix, x, got);
+    assert_near(got[0] / want, 1, 2e-2);
+}
+
+/* Inputs of one sign, with a pair of every size from equal to far larger in each 32. */
+static void test_block_formats_do_not_overflow(void **state)
+{
+    for (weight_format format = WEIGHT_Q8_0; format < WEIGHT_FORMAT_COUNT; format++) {
+        for (int i = 0; i < 16; i++) {
+            float x[256];
+            const float large = i == 15 ? 1e4f : 1 + 0.125f * (float)i, sign = i % 2 ? -1 : 1;
+            for (int col = 0; col < 256; col++)
+                x[col] = sign * (col % 32 / 2 == i ? large : 1);
+            check_largest_codes(state, format, x);
+        }
+    }
+}
+
 #define ON_SET(test, set) {#test " (" set ")", test, nullptr, nullptr, set}
 #define ON_EACH_SET(test) ON_SET(test, "avx512"), ON_SET(test, "avx2"), ON_SET(test, "portable")
 
@@ -170,10 +214,12 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         ON_EACH_SET(test_ops_match_the_reference),
+        ON_EACH_SET(test_weights_are_served_as_stored),
         ON_EACH_SET(test_models_train_as_with_peft),
         ON_EACH_SET(test_models_serve_as_with_peft),
         ON_EACH_SET(test_16_bit_products_do_not_overflow),
         ON_EACH_SET(test_8_bit_products_survive_outliers_and_do_not_overflow),
+        ON_EACH_SET(test_block_formats_do_not_overflow),
         ON_EACH_SET(test_a_head_with_a_large_mean_keeps_its_gradient),
     };
     return cmocka_run_group_tests(tests, nullptr, nullptr);

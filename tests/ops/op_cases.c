@@ -486,3 +486,29 @@ void check_long_sum(const backend_under_test *tested)
 {
     check_program(tested, long_sum_case);
 }
+
+static void stored_weight_cases(case_builder *b)
+{
+    constexpr int in = 256;
+    constexpr int out = 72;
+    float (*identity)[in] = arena_alloc(&b->pool, in, sizeof *identity);
+    for (int i = 0; i < in; i++)
+        identity[i][i] = 1;
+    const view x = case_values(b, b->types.operand, in, in, identity);
+    for (weight_format format = 0; format < WEIGHT_FORMAT_COUNT; format++) {
+        if (format == WEIGHT_NF4 || format == WEIGHT_BLOCKS)
+            continue;
+        const int weight = weight_is_float(format)
+                               ? case_weight(b, format, out, in)
+                               : case_blocks(b, (weight_run[WEIGHT_RUN_LIMIT]){{format, out}}, in);
+        ADD(b, OP_LINEAR, linear, weight, .x = x, .y = case_output(b, b->types.operand, in, out));
+        for (int row = 0; row < in; row += 13)
+            ADD(b, OP_LINEAR, linear, weight, .x = view_rows(x, row, 1 + row % 3),
+                .y = case_output(b, b->types.operand, 1 + row % 3, out));
+    }
+}
+
+void check_stored_weights(const backend_under_test *tested)
+{
+    check_program(tested, stored_weight_cases);
+}

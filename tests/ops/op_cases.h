@@ -27,4 +27,8 @@ void check_ops(const backend_under_test *tested, case_family family);
 /* The head's gradient: one large term, then many that are each too small to move it. */
 void check_long_sum(const backend_under_test *tested);
 
+/* Multiplies the identity by every format but NF4. Rounding inputs to 8 bits leaves it as it is, so
+ * any error is the weights' own. */
+void check_stored_weights(const backend_under_test *tested);
+
 #endif
