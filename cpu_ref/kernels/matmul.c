@@ -13,7 +13,7 @@ typedef struct {
     panel right;
     float sums[TASK_ROW_LIMIT * TILE];
     float masked_sums[TILE_ROWS * TILE];
-    float row[DEPTH_LIMIT];
+    float row[STREAM_DEPTH_LIMIT];
 } matmul_scratch;
 
 static_assert(sizeof(matmul_scratch) <= LOCAL_BYTES, "a thread's scratch memory is too small");
@@ -40,7 +40,7 @@ static const arithmetic *arithmetic_for(cpu_mode mode, bool folded, const matmul
 {
     const tiled_run *weight = term->right.weight;
     if (mode == CPU_SERVE && weight && !weight_is_float(weight->format))
-        return byte_arithmetic(weight->format);
+        return byte_arithmetic(weight->format, term->left.rows == 1);
     if (mode == CPU_SERVE && weight && term->left.rows <= STREAMED_ROWS)
         return &tile_arithmetic;
     return mode == CPU_TRAIN_MIXED && HAS_PAIR_PRODUCTS ? pair_arithmetic(folded)
@@ -87,7 +87,7 @@ static packed_term plan_term(const matmul_job *job, int index, const worker *thr
 {
     const matmul_term *term = &job->product->terms[index];
     const arithmetic *kind = arithmetic_for(thread->mode, thread->folds_pairs, term);
-    const int depth = term->left.cols, blocks = DIVIDE_UP(depth, DEPTH_LIMIT);
+    const int depth = term->left.cols, blocks = DIVIDE_UP(depth, kind->depth_limit);
     const int block_depth = ROUND_UP(DIVIDE_UP(depth, blocks), TILE);
     packed_term planned = {
         .term = term,
@@ -221,8 +221,7 @@ static void multiply_panel(const matmul_job *job, int first_col, span rows)
 {
     panel *right = &job->scratch->right;
     right->first_col = first_col;
-    right->rows = rows.end - rows.first;
-    memset(job->scratch->sums, 0, (size_t)right->rows * TILE * sizeof(float));
+    memset(job->scratch->sums, 0, (size_t)(rows.end - rows.first) * TILE * sizeof(float));
     const packed_term *last = &job->terms[job->product->term_count - 1];
     while (!covers(last, first_col))
         last--;
@@ -235,7 +234,8 @@ static void multiply_panel(const matmul_job *job, int first_col, span rows)
         for (int block = 0; block < term->blocks; block++) {
             right->first_depth = block * term->block_depth;
             right->depth = depth_of_block(term, block);
-            term->kind->load_panel(right);
+            if (term->kind->load_panel)
+                term->kind->load_panel(right);
             multiply_block(job, term, block, rows, term == last && block == term->blocks - 1);
         }
     }

@@ -6,10 +6,11 @@
 
 #include "kernels/matrix.h"
 
-constexpr int DEPTH_LIMIT =
-    256; /* of a block; whole tiles, and a panel that fits the first cache */
-constexpr int PREFETCH_BYTES =
-    4096; /* how far ahead weights that are read in order are asked for */
+/* The depth of a block, in whole tiles. A panel fits the first-level cache. A few rows need no
+ * panel: they read the weights' tiles in order, and ask for them PREFETCH_BYTES ahead. */
+constexpr int DEPTH_LIMIT = 256;
+constexpr int STREAM_DEPTH_LIMIT = 4096;
+constexpr int PREFETCH_BYTES = 4096;
 constexpr int TILE_COLS = TILE_VECTORS * LANES;
 
 /* Calls `kernel`(rows, vectors, ...) with both sizes as constants. */
@@ -100,7 +101,6 @@ typedef struct {
     int first_depth, depth; /* `depth` is padded, as the arithmetic's depth_unit asks */
     int first_col;          /* of the product; a multiple of TILE */
     span cols;              /* those of the TILE that matter, in whole vectors */
-    int rows;               /* how many will be multiplied by it */
     alignas(64) float scales[TILE], means[TILE];
     int32_t own_products[TILE];
     alignas(64) float strip[DEPTH_LIMIT * LANES];
@@ -116,11 +116,11 @@ typedef struct {
 void decode_strip(const panel *self, int col, float *out, size_t stride);
 
 typedef struct {
-    int depth_unit, tile_rows;
+    int depth_unit, depth_limit, tile_rows;
     /* A row of the left factor, for one block, takes this many bytes. */
     size_t (*row_bytes)(int depth);
     void (*pack_row)(const float *values, int depth, void *out);
-    /* Fills the panel's arrays from its other fields. */
+    /* Fills the panel's arrays from its other fields; nullptr where the tiles are streamed. */
     void (*load_panel)(panel *self);
     /* sums [rows, TILE] += left right, for up to tile_rows packed rows. */
     void (*multiply)(const void *left, int rows, const panel *right, float *sums);
@@ -133,7 +133,7 @@ typedef struct {
 extern const arithmetic float_arithmetic;
 const arithmetic *pair_arithmetic(bool folded);
 /* These two are for the transpose of a weight only: of codes, and of floats for a few rows. */
-const arithmetic *byte_arithmetic(weight_format format);
+const arithmetic *byte_arithmetic(weight_format format, bool lone_row);
 extern const arithmetic tile_arithmetic;
 
 static inline size_t float_row_bytes(int depth)

@@ -185,8 +185,6 @@ INLINE void unpack_panel(weight_format format, panel *self)
 static void load_panel(panel *self)
 {
     const weight_format format = self->factor->weight->format;
-    if (self->rows == 1)
-        return;
     if (format == WEIGHT_NF4)
         unpack_panel(WEIGHT_NF4, self);
     else
@@ -219,7 +217,8 @@ INLINE void multiply_unpacked(int rows, input_kind kind, const uint8_t *left, co
     }
 }
 
-static void multiply_lone(const void *left, const panel *right, float *sums)
+static void multiply_lone(const void *left, [[maybe_unused]] int rows, const panel *right,
+                          float *sums)
 {
     const weight_format format = right->factor->weight->format;
     if (format == WEIGHT_NF4)
@@ -239,17 +238,16 @@ static void multiply_lone(const void *left, const panel *right, float *sums)
     }                                                                                        \
     static void multiply_##kind(const void *left, int rows, const panel *right, float *sums) \
     {                                                                                        \
-        if (right->rows == 1)                                                                \
-            multiply_lone(left, right, sums);                                                \
-        else                                                                                 \
-            WITH_ROWS(multiply_unpacked, rows, kind, left, right, sums)                      \
+        WITH_ROWS(multiply_unpacked, rows, kind, left, right, sums)                          \
     }
 EACH_INPUT_KIND(DEFINE_ARITHMETIC)
 
-const arithmetic *byte_arithmetic(weight_format format)
+const arithmetic *byte_arithmetic(weight_format format, bool lone_row)
 {
-#define ARITHMETIC(kind) \
-    {TILE, TILE_ROWS_OF(kind), row_bytes_##kind, pack_row_##kind, load_panel, multiply_##kind},
-    static const arithmetic kinds[] = {EACH_INPUT_KIND(ARITHMETIC)};
-    return &kinds[kind_of(format)];
+#define ARITHMETICS(kind)                                                                   \
+    {{TILE, DEPTH_LIMIT, TILE_ROWS_OF(kind), row_bytes_##kind, pack_row_##kind, load_panel, \
+      multiply_##kind},                                                                     \
+     {TILE, STREAM_DEPTH_LIMIT, 1, row_bytes_##kind, pack_row_##kind, nullptr, multiply_lone}},
+    static const arithmetic kinds[][2] = {EACH_INPUT_KIND(ARITHMETICS)};
+    return &kinds[kind_of(format)][lone_row];
 }

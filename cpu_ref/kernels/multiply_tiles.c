@@ -49,9 +49,5 @@ static void multiply(const void *left, [[maybe_unused]] int rows, const panel *r
     }
 }
 
-static void load_nothing([[maybe_unused]] panel *self)
-{
-}
-
-const arithmetic tile_arithmetic = {TILE,         1,       float_row_bytes, pack_float_row,
-                                    load_nothing, multiply};
+const arithmetic tile_arithmetic = {
+    TILE, STREAM_DEPTH_LIMIT, 1, float_row_bytes, pack_float_row, nullptr, multiply};
