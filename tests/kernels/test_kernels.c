@@ -169,7 +169,7 @@ static void test_8_bit_products_survive_outliers_and_do_not_overflow(void **stat
     }
 }
 
-/* Every row is one block's worth of the format's largest code, with f16 scales of 1. */
+/* Every weight is the format's largest code, with f16 scales of 1. */
 static void check_largest_codes(void **state, weight_format format, const float x[256])
 {
     constexpr int rows = 8;
