@@ -54,7 +54,7 @@ INLINE vint look_up_codes(weight_format format, vint codes)
     uint8_t table[16];
     UNROLL
     for (int i = 0; i < 16; i++)
-        table[i] = format == WEIGHT_NF4 ? (uint8_t)(code_values[i] * NF4_UNIT + NF4_ZERO + 0.5f)
+        table[i] = format == WEIGHT_NF4 ? (uint8_t)roundf(code_values[i] * NF4_UNIT + NF4_ZERO)
                                         : (uint8_t)(iq4_values[i] + code_layout_of(format).zero);
     return look_up_bytes(table, codes);
 }
@@ -103,7 +103,7 @@ INLINE code_scales load_scales(weight_format format, code_tile from, unsigned co
         const vfloat scale = load_as(from.scale_format, from.tile + code_bytes(layout), row);
         return (code_scales){scale * (1 / NF4_UNIT), scale * (NF4_ZERO / NF4_UNIT)};
     }
-    const int group = (int)(col / layout.group), groups = TILE / layout.group;
+    const int group = (int)(col / layout.group), groups = groups_in_tile(layout);
     const vfloat scale = load_scale_line(layout, from, group, 0, row);
     return (code_scales){scale, layout.has_least
                                     ? load_scale_line(layout, from, groups + group, 1, row)

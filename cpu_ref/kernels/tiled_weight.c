@@ -7,7 +7,7 @@ static size_t bytes_of_tile(weight_format format, weight_format scale_format)
     const code_layout layout = code_layout_of(format);
     if (format == WEIGHT_NF4)
         return code_bytes(layout) + weight_values_bytes(scale_format, TILE);
-    const int lines = TILE / layout.group * (1 + layout.has_least);
+    const int lines = groups_in_tile(layout) * (1 + layout.has_least);
     return code_bytes(layout) + lines * scale_line_bytes(layout);
 }
 

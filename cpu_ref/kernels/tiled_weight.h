@@ -86,6 +86,11 @@ static inline uint16_t *block_scales_at(const tiled_run *self, code_layout layou
                : nullptr;
 }
 
+static inline int groups_in_tile(code_layout layout)
+{
+    return TILE / MAX(layout.group, 1);
+}
+
 /* Where a tile's scales start. */
 static inline size_t code_bytes(code_layout layout)
 {

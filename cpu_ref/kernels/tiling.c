@@ -109,7 +109,7 @@ static void place_codes(code_layout layout, const block_strip *strip, int col, u
 static void place_scales(code_layout layout, const block_strip *strip, int row, int col,
                          uint8_t *lines)
 {
-    const int groups = TILE / layout.group;
+    const int groups = groups_in_tile(layout);
     for (int group = 0; group < groups; group++, col += layout.group) {
         uint8_t *scales = lines + group * scale_line_bytes(layout);
         uint8_t *leasts = scales + groups * scale_line_bytes(layout);
