@@ -7,7 +7,8 @@ function(vulkora_kernel_set name)
     vulkora_library(kernels_${name}
         SOURCES attention.c attention_backward.c cached_attention.c decode.c kernel_set.c linear.c
                 lora_gradient.c matmul.c matrix.c multiply_bytes.c multiply_floats.c
-                multiply_pairs.c multiply_tiles.c optimizer.c pack_bytes.c rowwise.c tiling.c
+                multiply_pairs.c multiply_tiles.c optimizer.c pack_bytes.c rowwise.c stash.c
+                tiling.c
         LINKS vulkora_kernels)
     # Copying small structs as vectors stalls on the scalar stores that have just filled them.
     target_compile_options(vulkora_kernels_${name} PRIVATE -fno-math-errno -fno-tree-slp-vectorize ${ARGN})

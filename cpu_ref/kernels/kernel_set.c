@@ -55,6 +55,10 @@ static void run(worker *self, const op *running)
     case OP_ROPE_BACKWARD:
         run_rope_backward(self, &running->rope_backward);
         break;
+    case OP_STASH:
+    case OP_RESTORE:
+        run_stash(self, &running->stash, running->kind == OP_RESTORE);
+        break;
     case OP_GATHER:
         run_gather(self, &running->gather);
         break;

@@ -80,12 +80,6 @@ INLINE size_t pair_index(const panel *self, int col)
     return (size_t)(col / TILE_COLS) * (self->depth / 2) * TILE_COLS + col % TILE_COLS;
 }
 
-INLINE vint round_pair(vfloat even, vfloat odd, vfloat inverse, vfloat offset)
-{
-    return (vint)(((vuint)multiply_add(even, inverse, offset) & 0xffff) |
-                  (vuint)multiply_add(odd, inverse, offset) << 16);
-}
-
 INLINE void pack_strip(bool folded, panel *self, int col)
 {
     const int depth = self->depth;

@@ -14,6 +14,7 @@
 #define run_rope PER_SET(run_rope)
 #define run_rope_backward PER_SET(run_rope_backward)
 #define run_gather PER_SET(run_gather)
+#define run_stash PER_SET(run_stash)
 #define run_cross_entropy PER_SET(run_cross_entropy)
 #define run_attention PER_SET(run_attention)
 #define run_attention_backward PER_SET(run_attention_backward)
@@ -37,6 +38,7 @@ void run_rmsnorm_backward(worker *self, const rmsnorm_backward_op *o);
 void run_rope(worker *self, const rope_op *o);
 void run_rope_backward(worker *self, const rope_backward_op *o);
 void run_gather(worker *self, const gather_op *o);
+void run_stash(worker *self, const stash_op *o, bool restores);
 void run_cross_entropy(worker *self, const cross_entropy_op *o);
 
 /* attention*.c and cached_attention.c */

@@ -94,6 +94,8 @@ static void run_op(const reference *self, const op *o)
     case OP_UPDATE:
         reference_update(self, &o->update);
         break;
+    case OP_STASH:
+    case OP_RESTORE: /* these two are not asked for */
     case OP_KIND_COUNT:
         break;
     }

@@ -9,20 +9,28 @@ typedef struct {
     view precise, operand;
 } stream_gradient;
 
-/* What a forward pass leaves for its backward pass. A tensor stays in memory only if an op of the
- * backward pass reads it. */
+/* Values that the backward pass reads: themselves or, on a back end that asks for it, a stash. */
 typedef struct {
-    view x, t, row_keys;
+    view values, stash;
+} kept_values;
+
+/* What a forward pass leaves for its backward pass. A tensor stays in memory only if an op of the
+ * backward pass reads it. The caller of the forward pass sets `stashes`. */
+typedef struct {
+    kept_values x;
+    view t, row_keys;
 } linear_saved;
 
 typedef struct {
-    view x, unrotated;
+    bool stashes;
+    kept_values x, projected; /* the latter before a norm of Q and K, else after their rotation */
     linear_saved qkv, o;
     attention_op attention;
 } attention_saved;
 
 typedef struct {
-    view x, gate_up;
+    bool stashes;
+    kept_values x, gate_up;
     linear_saved expand, contract;
 } mlp_saved;
 

@@ -86,8 +86,9 @@ static int mlp_chunk_rows(const graph *g, int layer)
 static view layer_forward(graph *g, int layer, view x, bool training, layer_saved *saved)
 {
     saved->input = x;
-    const bool needed_again =
-        training && layer < g->plan.recomputed_layers && layer >= g->lowest_adapter / MATMUL_COUNT;
+    const bool has_backward = training && layer >= g->lowest_adapter / MATMUL_COUNT;
+    const bool needed_again = has_backward && layer < g->plan.recomputed_layers;
+    saved->attention.stashes = saved->mlp.stashes = g->stashes && has_backward && !needed_again;
     if (needed_again && g->plan.offload && x.tensor != g->inputs.embedded.tensor)
         saved->input = gather(
             g, x, absent,
@@ -237,6 +238,7 @@ status graph_build(const model_spec *spec, const pass_plan *plan, const backend 
     g->code.policy = device->policy;
     g->shape = store_architecture(spec->weights);
     g->plan = *plan;
+    g->stashes = device->limits.stashes;
     g->first_layer = plan->one_layer ? plan->layer : 0;
     g->end_layer = plan->one_layer ? plan->layer + 1 : g->shape->layer_count;
     const status st = build(g, spec, device, err);

@@ -72,6 +72,7 @@ typedef struct {
     program code;
     const architecture *shape;
     pass_plan plan;
+    bool stashes; /* see backend_limits */
     adapter_map adapter;
     int first_layer, end_layer; /* those that the graph holds */
     layer_tensors layers[LAYER_LIMIT];

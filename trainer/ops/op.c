@@ -59,6 +59,8 @@ static const op_signature signatures[OP_KIND_COUNT] = {
         READS(cached_attention.slots), UPDATES(cached_attention.key_cache),
         UPDATES(cached_attention.value_cache), WRITES(cached_attention.out)}},
     [OP_GATHER] = {"gather", {WRITES(gather.y), READS(gather.x), READS(gather.index)}},
+    [OP_STASH] = {"stash", {READS(stash.values), WRITES(stash.stash)}},
+    [OP_RESTORE] = {"restore", {WRITES(stash.values), READS(stash.stash)}},
     [OP_CROSS_ENTROPY] = {"cross_entropy", {
         READS(cross_entropy.logits), READS(cross_entropy.target_spans), READS(cross_entropy.tokens),
         READS(cross_entropy.weights), WRITES(cross_entropy.losses), WRITES(cross_entropy.dlogits)}},

@@ -164,6 +164,21 @@ typedef struct {
     view y;     /* (p) or (o) */
 } gather_op;
 
+/* OP_STASH keeps `values` in half their size, and OP_RESTORE writes them back. Each block of
+ * STASH_BLOCK columns is rounded to 16-bit integers with one scale, and becomes NaN if a value in
+ * it is not finite. Only a back end that asks for these gets them, and the layout is its own. */
+typedef struct {
+    view values; /* (p) */
+    view stash;  /* (i) [rows, stash_words(the values' columns)] */
+} stash_op;
+
+constexpr int STASH_BLOCK = 64;
+
+static inline int stash_words(int cols)
+{
+    return (cols + STASH_BLOCK - 1) / STASH_BLOCK * (STASH_BLOCK / 2 + 1);
+}
+
 /* losses[row] = the sum over the row's targets of -weight log softmax(logits[row])[token], and
  * its gradient. Columns from `vocabulary` on are padding: they are left out, with gradient 0. */
 typedef struct {
@@ -221,6 +236,8 @@ typedef enum {
     OP_ATTENTION_BACKWARD,
     OP_CACHED_ATTENTION,
     OP_GATHER,
+    OP_STASH,
+    OP_RESTORE,
     OP_CROSS_ENTROPY,
     OP_SUM,
     OP_CLEAR,
@@ -244,6 +261,7 @@ typedef struct {
         attention_backward_op attention_backward;
         cached_attention_op cached_attention;
         gather_op gather;
+        stash_op stash;
         cross_entropy_op cross_entropy;
         sum_op sum;
         clear_op clear;

@@ -209,6 +209,11 @@ static bool op_fits(const program *code, const op *o)
         return cached_attention_fits(types, &o->cached_attention);
     case OP_GATHER:
         return gather_fits(types, &o->gather);
+    case OP_STASH:
+    case OP_RESTORE:
+        return is_like(o->stash.values, types->precise, o->stash.values, 0) &&
+               is(o->stash.stash, TYPE_I32, o->stash.values.rows, stash_words(o->stash.values.cols),
+                  UNALIGNED);
     case OP_CROSS_ENTROPY:
         return cross_entropy_fits(types, &o->cross_entropy);
     case OP_SUM:

@@ -56,6 +56,8 @@ static void record_window(recorder *r, const op *o, int window_rows)
     case OP_UPDATE:
         record_update(r, &o->update);
         break;
+    case OP_STASH:
+    case OP_RESTORE:          /* these two are not asked for */
     case OP_CACHED_ATTENTION: /* choices_start refuses it */
     case OP_KIND_COUNT:
         break;

@@ -136,4 +136,11 @@ INLINE vfloat sigmoid(vfloat x)
     return 1 / (1 + power_of_two(x * -LOG2_E));
 }
 
+/* Two vectors as the 16-bit halves of one. `offset` includes ROUNDER. */
+INLINE vint round_pair(vfloat even, vfloat odd, vfloat inverse, vfloat offset)
+{
+    return (vint)(((vuint)multiply_add(even, inverse, offset) & 0xffff) |
+                  (vuint)multiply_add(odd, inverse, offset) << 16);
+}
+
 #endif
