@@ -4,6 +4,7 @@
 #include "app/op_profile.h"
 #include "app/sample_models.h"
 #include "base/numbers.h"
+#include "formats/weights.h"
 #include "train/gradcheck.h"
 #include "train/schedule.h"
 
@@ -45,6 +46,20 @@ static status open_model(job *task, const char *name, sample_model sample, error
     return model_write_adapter(task->net, STATE_VALUES, &task->adapter, 0, err);
 }
 
+static status measure_decoders(op_bench *self, job *task, error *err)
+{
+    json_t *rates = json_object();
+    json_object_set_new(self->result, "decoder_gigabytes_per_second", rates);
+    for (weight_format format = WEIGHT_BLOCKS + 1; format < WEIGHT_FORMAT_COUNT; format++) {
+        double rate;
+        TRY(vulkan_measure_decoder(task->device, format, &rate, err));
+        json_object_set_new(rates, weight_format_name(format), json_real(rate / 1e9));
+        if (!self->as_json)
+            printf("Decoding %s: %.1f GB/s\n", weight_format_name(format), rate / 1e9);
+    }
+    return OK;
+}
+
 static status describe_device(op_bench *self, job *task, error *err)
 {
     json_object_set_new(self->result, "device", json_string(task->device->description));
@@ -58,7 +73,7 @@ static status describe_device(op_bench *self, job *task, error *err)
     if (!self->as_json)
         printf("Measured peaks: %.3f TFLOP/s in matrix products, %.1f GB/s in copies\n", tflops,
                gigabytes);
-    return OK;
+    return measure_decoders(self, task, err);
 }
 
 static status measure(op_bench *self, job *task, sample_model sample, error *err)
