@@ -205,59 +205,60 @@ static void test_block_formats_do_not_overflow(void **state)
             check_largest_codes(state, format, x);
         }
     }
+}
 
-    /* Blocks of very different sizes, one of zeros, one with an infinity, and a short one. */
-    static void test_a_stash_rounds_each_block_on_its_own(void **state)
-    {
-        enum {
-            COLS = 4 * STASH_BLOCK + WIDTH_UNIT,
-            FAULTY = 3
-        };
-        static const float sizes[] = {1e-20f, 1e20f, 0, 1, 3};
-        float values[COLS], got[COLS];
-        for (int col = 0; col < COLS; col++)
-            values[col] = sizes[col / STASH_BLOCK] * cosf((float)col);
-        values[FAULTY * STASH_BLOCK + 17] = INFINITY;
+/* Blocks of very different sizes, one of zeros, one with an infinity, and a short one. */
+static void test_a_stash_rounds_each_block_on_its_own(void **state)
+{
+    enum {
+        COLS = 4 * STASH_BLOCK + WIDTH_UNIT,
+        FAULTY = 3
+    };
+    static const float sizes[] = {1e-20f, 1e20f, 0, 1, 3};
+    float values[COLS], got[COLS];
+    for (int col = 0; col < COLS; col++)
+        values[col] = sizes[col / STASH_BLOCK] * cosf((float)col);
+    values[FAULTY * STASH_BLOCK + 17] = INFINITY;
 
-        const cpu_options options = options_for(state, CPU_TRAIN_MIXED);
-        backend *device = open_cpu(&options);
-        program code = {.policy = device->policy};
-        const view x = program_tensor(&code, "x", TENSOR_PERSISTENT, TYPE_F32, fixed_rows(1), COLS);
-        const view y = program_tensor(&code, "y", TENSOR_PERSISTENT, TYPE_F32, fixed_rows(1), COLS);
-        const view stash = program_tensor(&code, "stash", TENSOR_TEMPORARY, TYPE_I32, fixed_rows(1),
-                                          stash_words(COLS));
-        program_add(&code, (op){OP_STASH, .stash = {x, stash}});
-        program_add(&code, (op){OP_RESTORE, .stash = {y, stash}});
-        assert_ok(program_validate(&code, &test_error));
-        assert_ok(device->calls->prepare(device, &code, &test_error));
-        assert_ok(backend_write_floats(device, x, values, &test_error));
-        assert_ok(device->calls->run(device, program_since(&code, 0), &test_error));
-        assert_ok(backend_read_floats(device, y, got, &test_error));
-        backend_close(device);
-        program_free(&code);
-        for (int col = 0; col < COLS; col++) {
-            if (col / STASH_BLOCK == FAULTY)
-                assert_true(isnan(got[col]));
-            else
-                assert_near(got[col], values[col], 1.6e-5 * sizes[col / STASH_BLOCK]);
-        }
+    const cpu_options options = options_for(state, CPU_TRAIN_MIXED);
+    backend *device = open_cpu(&options);
+    program code = {.policy = device->policy};
+    const view x = program_tensor(&code, "x", TENSOR_PERSISTENT, TYPE_F32, fixed_rows(1), COLS);
+    const view y = program_tensor(&code, "y", TENSOR_PERSISTENT, TYPE_F32, fixed_rows(1), COLS);
+    const view stash = program_tensor(&code, "stash", TENSOR_TEMPORARY, TYPE_I32, fixed_rows(1),
+                                      stash_words(COLS));
+    program_add(&code, (op){OP_STASH, .stash = {x, stash}});
+    program_add(&code, (op){OP_RESTORE, .stash = {y, stash}});
+    assert_ok(program_validate(&code, &test_error));
+    assert_ok(device->calls->prepare(device, &code, &test_error));
+    assert_ok(backend_write_floats(device, x, values, &test_error));
+    assert_ok(device->calls->run(device, program_since(&code, 0), &test_error));
+    assert_ok(backend_read_floats(device, y, got, &test_error));
+    backend_close(device);
+    program_free(&code);
+    for (int col = 0; col < COLS; col++) {
+        if (col / STASH_BLOCK == FAULTY)
+            assert_true(isnan(got[col]));
+        else
+            assert_near(got[col], values[col], 1.6e-5 * sizes[col / STASH_BLOCK]);
     }
+}
 
 #define ON_SET(test, set) {#test " (" set ")", test, nullptr, nullptr, set}
 #define ON_EACH_SET(test) ON_SET(test, "avx512"), ON_SET(test, "avx2"), ON_SET(test, "portable")
 
-    int main(void)
-    {
-        const struct CMUnitTest tests[] = {
-            ON_EACH_SET(test_ops_match_the_reference),
-            ON_EACH_SET(test_weights_are_served_as_stored),
-            ON_EACH_SET(test_models_train_as_with_peft),
-            ON_EACH_SET(test_models_serve_as_with_peft),
-            ON_EACH_SET(test_16_bit_products_do_not_overflow),
-            ON_EACH_SET(test_8_bit_products_survive_outliers_and_do_not_overflow),
-            ON_EACH_SET(test_block_formats_do_not_overflow),
-            ON_EACH_SET(test_a_stash_rounds_each_block_on_its_own),
-            ON_EACH_SET(test_a_head_with_a_large_mean_keeps_its_gradient),
-        };
-        return cmocka_run_group_tests(tests, nullptr, nullptr);
-    }
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        ON_EACH_SET(test_ops_match_the_reference),
+        ON_EACH_SET(test_weights_are_served_as_stored),
+        ON_EACH_SET(test_models_train_as_with_peft),
+        ON_EACH_SET(test_models_serve_as_with_peft),
+        ON_EACH_SET(test_16_bit_products_do_not_overflow),
+        ON_EACH_SET(test_8_bit_products_survive_outliers_and_do_not_overflow),
+        ON_EACH_SET(test_block_formats_do_not_overflow),
+        ON_EACH_SET(test_a_stash_rounds_each_block_on_its_own),
+        ON_EACH_SET(test_a_head_with_a_large_mean_keeps_its_gradient),
+    };
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
+}
