@@ -36,10 +36,10 @@ typedef struct {
 {
     static const code_layout layouts[WEIGHT_FORMAT_COUNT] = {
         [WEIGHT_NF4] = {4, 0, NF4_BLOCK, .has_table = true},
-        [WEIGHT_Q8_0] = {8, 128, 32},
-        [WEIGHT_Q4_0] = {4, 8, 32},
+        [WEIGHT_Q8_0] = {8, 128, .group = 32},
+        [WEIGHT_Q4_0] = {4, 8, .group = 32},
         [WEIGHT_Q4_1] = {4, 0, 32, .has_least = true},
-        [WEIGHT_Q5_0] = {5, 16, 32},
+        [WEIGHT_Q5_0] = {5, 16, .group = 32},
         [WEIGHT_Q5_1] = {5, 0, 32, .has_least = true},
         [WEIGHT_Q4_K] = {4, 0, 32, .has_least = true, .long_blocks = true},
         [WEIGHT_Q5_K] = {5, 0, 32, .has_least = true, .long_blocks = true},

@@ -12,7 +12,7 @@ typedef struct {
     bool is_bias;
 } tensor_id;
 
-constexpr int MODEL_TENSOR_LIMIT = LAYER_LIMIT * (MODULE_COUNT + PROJECTION_COUNT);
+constexpr int MODEL_TENSOR_LIMIT = LAYER_LIMIT * ((int)MODULE_COUNT + PROJECTION_COUNT);
 
 /* Every tensor that the architecture calls for, in running order, the head last. */
 int tensors_list(const architecture *shape, tensor_id out[MODEL_TENSOR_LIMIT]);
