@@ -23,4 +23,9 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
     target_compile_definitions(vulkora_kernels PRIVATE KERNELS_X86)
     vulkora_kernel_set(avx2 -DKERNELS_AVX2 -mavx2 -mfma -mf16c)
     vulkora_kernel_set(avx512 -DKERNELS_AVX512 -mfma -mf16c -mavx512bw -mavx512dq -mavx512vl -mavx512vnni)
+elseif(CMAKE_SYSTEM_PROCESSOR STREQUAL "aarch64" AND CMAKE_SYSTEM_NAME STREQUAL "Linux")
+    target_compile_definitions(vulkora_kernels PRIVATE KERNELS_ARM)
+    # GCC's first scheduling pass moves loads so far ahead that the register tiles spill.
+    vulkora_kernel_set(neon -DKERNELS_NEON -march=armv8.2-a+dotprod
+                       $<$<C_COMPILER_ID:GNU>:-fno-schedule-insns>)
 endif()

@@ -1,5 +1,5 @@
 /* Reads tiles of codes, LANES rows at a time; tiled_weight.h has the layouts. Every format comes
- * out the same way: weight = scale x code - offset, with the codes as unsigned bytes. */
+ * out the same way: weight = scale x code - offset, with the codes as bytes. */
 #ifndef VULKORA_KERNELS_CODES_H
 #define VULKORA_KERNELS_CODES_H
 
@@ -36,6 +36,13 @@ constexpr int NF4_ZERO = HAS_BYTE_DOT ? 128 : 64;
 
 constexpr int EACH_BYTE = 0x01010101;
 
+/* Codes are unsigned. With HAS_SIGNED_CODES, those that fill a byte come out less this. */
+INLINE int code_bias(weight_format format)
+{
+    const code_layout layout = code_layout_of(format);
+    return HAS_SIGNED_CODES && (layout.has_table || layout.bits == 8) ? 128 : 0;
+}
+
 typedef struct {
     const uint8_t *tile;
     const uint16_t *block_scales;
@@ -53,9 +60,11 @@ INLINE vint look_up_codes(weight_format format, vint codes)
 {
     uint8_t table[16];
     UNROLL
-    for (int i = 0; i < 16; i++)
+    for (int i = 0; i < 16; i++) {
         table[i] = format == WEIGHT_NF4 ? (uint8_t)roundf(code_values[i] * NF4_UNIT + NF4_ZERO)
                                         : (uint8_t)(iq4_values[i] + code_layout_of(format).zero);
+        table[i] ^= (uint8_t)code_bias(format);
+    }
     return look_up_bytes(table, codes);
 }
 
@@ -68,7 +77,7 @@ INLINE vint load_codes(weight_format format, code_tile from, unsigned step, int 
 {
     const code_layout layout = code_layout_of(format);
     if (layout.bits == 8)
-        return (vint)load_line(from, step, row);
+        return (vint)(load_line(from, step, row) ^ (unsigned)code_bias(format) * EACH_BYTE);
     vuint codes = load_line(from, step / 2, row) >> step % 2 * 4 & 15 * EACH_BYTE;
     if (layout.bits > 4) {
         const unsigned extra = layout.bits - 4, bit = step * extra % 8;
@@ -101,13 +110,14 @@ INLINE code_scales load_scales(weight_format format, code_tile from, unsigned co
     const code_layout layout = code_layout_of(format);
     if (format == WEIGHT_NF4) {
         const vfloat scale = load_as(from.scale_format, from.tile + code_bytes(layout), row);
-        return (code_scales){scale * (1 / NF4_UNIT), scale * (NF4_ZERO / NF4_UNIT)};
+        return (code_scales){scale * (1 / NF4_UNIT),
+                             scale * ((float)(NF4_ZERO - code_bias(format)) / NF4_UNIT)};
     }
     const int group = (int)(col / layout.group), groups = groups_in_tile(layout);
     const vfloat scale = load_scale_line(layout, from, group, 0, row);
     return (code_scales){scale, layout.has_least
                                     ? load_scale_line(layout, from, groups + group, 1, row)
-                                    : scale * (float)layout.zero};
+                                    : scale * (float)(layout.zero - code_bias(format))};
 }
 
 #endif

@@ -9,6 +9,8 @@
 
 #ifdef KERNELS_X86
 #include <xmmintrin.h>
+#elifdef KERNELS_ARM
+#include <sys/auxv.h>
 #endif
 
 typedef struct {
@@ -39,6 +41,9 @@ static int runnable_sets(instruction_set sets[INSTRUCTION_SET_LIMIT])
         sets[count++] = (instruction_set){"avx512", &kernels_avx512};
     if (avx2)
         sets[count++] = (instruction_set){"avx2", &kernels_avx2};
+#elifdef KERNELS_ARM
+    if (getauxval(AT_HWCAP) & HWCAP_ASIMDDP)
+        sets[count++] = (instruction_set){"neon", &kernels_neon};
 #endif
     sets[count++] = (instruction_set){"portable", &kernels_portable};
     return count;
@@ -151,11 +156,15 @@ static void run_ops(const cpu_backend *self, int index, task_counts *counts, op_
         .local = self->locals + (size_t)index * LOCAL_BYTES,
         .shared = self->shared,
     };
-#ifdef KERNELS_X86
     /* Softmax tails are full of subnormal numbers, which some processors take a hundred cycles
      * over. Count them as zero, for this run only. */
+#ifdef KERNELS_X86
     const unsigned flush_to_zero = 0x8040, saved = _mm_getcsr();
     _mm_setcsr(saved | flush_to_zero);
+#elifdef KERNELS_ARM
+    uint64_t flush_to_zero = 1 << 24, saved;
+    __asm__ volatile("mrs %0, fpcr" : "=r"(saved));
+    __asm__ volatile("msr fpcr, %0" : : "r"(saved | flush_to_zero) : "memory");
 #endif
     const op *list = self->host.code->ops;
     for (int i = ops.first; i < ops.end; i++) {
@@ -164,6 +173,8 @@ static void run_ops(const cpu_backend *self, int index, task_counts *counts, op_
     }
 #ifdef KERNELS_X86
     _mm_setcsr(saved);
+#elifdef KERNELS_ARM
+    __asm__ volatile("msr fpcr, %0" : : "r"(saved) : "memory");
 #endif
 }
 

@@ -35,8 +35,8 @@ status cpu_backend_open(const cpu_options *options, backend **out, error *err);
 
 constexpr int INSTRUCTION_SET_LIMIT = 3;
 
-/* Lists those of "avx512", "avx2" and "portable" that this machine can run, best first, and returns
- * how many. The names are literals. */
+/* Lists those of "avx512", "avx2", "neon" and "portable" that this machine can run, best first, and
+ * returns how many. The names are literals. */
 int cpu_instruction_sets(const char *names[INSTRUCTION_SET_LIMIT]);
 
 #endif

@@ -94,8 +94,11 @@ INLINE void decode_step(weight_format format, code_tile tile, code_scales scales
 {
     const vuint codes = (vuint)load_codes(format, tile, step, row);
     UNROLL
-    for (int i = 0; i < 4; i++)
-        out[i] = multiply_add(to_float((vint)(codes >> 8 * i & 255)), scales.scale, -scales.offset);
+    for (int i = 0; i < 4; i++) {
+        const vint code =
+            code_bias(format) ? (vint)(codes << (24 - 8 * i)) >> 24 : (vint)(codes >> 8 * i & 255);
+        out[i] = multiply_add(to_float(code), scales.scale, -scales.offset);
+    }
 }
 
 INLINE void decode_block_rows(weight_format format, code_tile tile, int row, float *out,

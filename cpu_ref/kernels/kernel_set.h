@@ -30,6 +30,6 @@ typedef struct {
     void (*run)(worker *self, const op *running);
 } kernel_set;
 
-extern const kernel_set kernels_portable, kernels_avx2, kernels_avx512;
+extern const kernel_set kernels_portable, kernels_avx2, kernels_avx512, kernels_neon;
 
 #endif

@@ -31,10 +31,23 @@ INLINE const input_group *group_at(const uint8_t *left, size_t stride, int row)
 
 typedef vint register_tile[TILE_ROWS][4];
 
+/* NEON's products take one lane of their inputs, so there a load serves LANES steps. */
+#ifndef KERNELS_NEON
+constexpr int STEPS_PER_LOAD = 1;
+
+INLINE vint add_lane_products(vint sums, vint codes, vint inputs, [[maybe_unused]] int lane)
+{
+    return add_byte_products(sums, codes, inputs);
+}
+#else
+constexpr int STEPS_PER_LOAD = LANES;
+#endif
+
 /* The products of summed_steps steps, not yet widened. */
 INLINE void sum_steps(int rows, int vectors, input_kind kind, const uint8_t *left, size_t stride,
                       weight_group right, int first, register_tile tile)
 {
+    vint inputs[TILE_ROWS];
     UNROLL
     for (int step = first; step < first + summed_steps(kind); step++) {
         vint across[4];
@@ -43,11 +56,16 @@ INLINE void sum_steps(int rows, int vectors, input_kind kind, const uint8_t *lef
             across[v] = weights_of(right, step, v);
         UNROLL
         for (int row = 0; row < rows; row++) {
-            const vint inputs = splat_word(&group_at(left, stride, row)->steps[step]);
+            const uint32_t *words = &group_at(left, stride, row)->steps[step];
+            const int lane = step % STEPS_PER_LOAD;
+            if (lane == 0)
+                inputs[row] = STEPS_PER_LOAD > 1 ? load_words(words) : splat_word(words);
             UNROLL
             for (int v = 0; v < vectors; v++)
-                tile[row][v] = step == first ? byte_products(across[v], inputs)
-                                             : add_byte_products(tile[row][v], across[v], inputs);
+                tile[row][v] = step == first && !HAS_BYTE_DOT
+                                   ? byte_products(across[v], inputs[row])
+                                   : add_lane_products(step == first ? (vint){} : tile[row][v],
+                                                       across[v], inputs[row], lane);
         }
     }
 }
@@ -59,10 +77,11 @@ INLINE void add_coarse(int rows, int vectors, const uint8_t *left, size_t stride
     UNROLL
     for (int row = 0; row < rows; row++) {
         const input_group *inputs = group_at(left, stride, row);
+        const unsigned step = inputs->coarse_step;
+        const vint coarse = splat_word(&inputs->coarse);
         UNROLL
         for (int v = 0; v < vectors; v++) {
-            const vint sums = byte_products(weights_of(right, inputs->coarse_step, v),
-                                            splat_word(&inputs->coarse));
+            const vint sums = byte_products(weights_of(right, step, v), coarse);
             totals[row][v] =
                 add ? add_widened(totals[row][v], sums, COARSE_UNIT) : widen(sums, COARSE_UNIT);
         }
@@ -93,6 +112,7 @@ INLINE void multiply_group(int rows, int vectors, input_kind kind, const uint8_t
     }
     if (!coarse_first && has_coarse_step(kind))
         add_coarse(rows, vectors, left, stride, right, true, totals);
+    const bool has_offsets = !HAS_SIGNED_CODES || kind != EIGHT_BITS; /* see code_bias */
     vfloat factors[4], offsets[4];
     UNROLL
     for (int v = 0; v < vectors; v++) {
@@ -106,7 +126,8 @@ INLINE void multiply_group(int rows, int vectors, input_kind kind, const uint8_t
         UNROLL
         for (int v = 0; v < vectors; v++) {
             float *sum = sums + row * TILE + v * LANES;
-            const vfloat rest = multiply_add(-offsets[v], input_sum, load(sum));
+            const vfloat rest =
+                has_offsets ? multiply_add(-offsets[v], input_sum, load(sum)) : load(sum);
             store(sum, multiply_add(to_float(totals[row][v]), factors[v] * scale, rest));
         }
     }

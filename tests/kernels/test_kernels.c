@@ -9,6 +9,8 @@
 #include "support/support.h"
 #include "train/gradcheck.h"
 
+#include <stdlib.h>
+
 static backend *open_cpu(const void *options)
 {
     backend *opened;
@@ -245,7 +247,8 @@ static void test_a_stash_rounds_each_block_on_its_own(void **state)
 }
 
 #define ON_SET(test, set) {#test " (" set ")", test, nullptr, nullptr, set}
-#define ON_EACH_SET(test) ON_SET(test, "avx512"), ON_SET(test, "avx2"), ON_SET(test, "portable")
+#define ON_EACH_SET(test) \
+    ON_SET(test, "avx512"), ON_SET(test, "avx2"), ON_SET(test, "neon"), ON_SET(test, "portable")
 
 int main(void)
 {
@@ -260,5 +263,6 @@ int main(void)
         ON_EACH_SET(test_a_stash_rounds_each_block_on_its_own),
         ON_EACH_SET(test_a_head_with_a_large_mean_keeps_its_gradient),
     };
+    cmocka_set_test_filter(getenv("VULKORA_TESTS_MATCHING"));
     return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -12,6 +12,7 @@ constexpr int TILE_VECTORS = 2;
 constexpr bool HAS_PAIR_PRODUCTS = true;
 constexpr bool CAN_FOLD = false;
 constexpr bool HAS_BYTE_DOT = false;
+constexpr bool HAS_SIGNED_CODES = false;
 
 typedef float vfloat [[gnu::vector_size(32)]];
 typedef int32_t vint [[gnu::vector_size(32)]];

@@ -12,6 +12,7 @@ constexpr int TILE_VECTORS = 4;
 constexpr bool HAS_PAIR_PRODUCTS = true;
 constexpr bool CAN_FOLD = true;
 constexpr bool HAS_BYTE_DOT = true;
+constexpr bool HAS_SIGNED_CODES = false;
 
 typedef float vfloat [[gnu::vector_size(64)]];
 typedef int32_t vint [[gnu::vector_size(64)]];

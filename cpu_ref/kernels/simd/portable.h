@@ -15,6 +15,8 @@ constexpr bool HAS_PAIR_PRODUCTS = false;
 constexpr bool CAN_FOLD = false;
 /* Whether one instruction sums four byte products in 32 bits. */
 constexpr bool HAS_BYTE_DOT = false;
+/* Whether byte products take their codes as signed. */
+constexpr bool HAS_SIGNED_CODES = false;
 
 typedef float vfloat [[gnu::vector_size(16)]];
 typedef int32_t vint [[gnu::vector_size(16)]];
@@ -25,7 +27,7 @@ INLINE vfloat multiply_add(vfloat a, vfloat b, vfloat c)
     return a * b + c;
 }
 
-/* These two return b where either is NaN. */
+/* These two are NaN where b is. Where only a is, the sets differ. */
 INLINE vfloat larger(vfloat a, vfloat b)
 {
     const vint first = a > b;

@@ -1,6 +1,6 @@
 /* Vectors of LANES 32-bit numbers. The kernels are written once on these, and compiled once for
  * each instruction set. Arithmetic uses the operators of GCC's and Clang's vector types; the rest
- * comes from one of the three headers below, of which portable.h states what each function means.
+ * comes from one of the four headers below, of which portable.h states what each function means.
  */
 #ifndef VULKORA_KERNELS_SIMD_H
 #define VULKORA_KERNELS_SIMD_H
@@ -30,6 +30,8 @@ static const float code_values[16] = {NF4_CODE_VALUES};
 #include "kernels/simd/avx512.h"
 #elif defined(KERNELS_AVX2)
 #include "kernels/simd/avx2.h"
+#elif defined(KERNELS_NEON)
+#include "kernels/simd/neon.h"
 #else
 #include "kernels/simd/portable.h"
 #endif
