@@ -40,7 +40,7 @@ constexpr int EACH_BYTE = 0x01010101;
 INLINE int code_bias(weight_format format)
 {
     const code_layout layout = code_layout_of(format);
-    return HAS_SIGNED_CODES && (layout.has_table || layout.bits == 8) ? 128 : 0;
+    return (layout.has_table || layout.bits == 8) && HAS_SIGNED_CODES ? 128 : 0;
 }
 
 typedef struct {
