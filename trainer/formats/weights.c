@@ -8,33 +8,27 @@
 
 const float nf4_codes[16] = {NF4_CODE_VALUES};
 
-static const struct {
-    const char *name;
-    size_t values, bytes; /* of a block */
-} formats[WEIGHT_FORMAT_COUNT] = {
-    [WEIGHT_F32] = {"f32", 1, 4},           [WEIGHT_F16] = {"f16", 1, 2},
-    [WEIGHT_BF16] = {"bf16", 1, 2},         [WEIGHT_NF4] = {"nf4", NF4_BLOCK, NF4_BLOCK / 2},
-    [WEIGHT_BLOCKS] = {"blocks", 32, 0},    [WEIGHT_Q8_0] = {"Q8_0", 32, 34},
-    [WEIGHT_Q4_0] = {"Q4_0", 32, 18},       [WEIGHT_Q4_1] = {"Q4_1", 32, 20},
-    [WEIGHT_Q5_0] = {"Q5_0", 32, 22},       [WEIGHT_Q5_1] = {"Q5_1", 32, 24},
-    [WEIGHT_Q4_K] = {"Q4_K", 256, 144},     [WEIGHT_Q5_K] = {"Q5_K", 256, 176},
-    [WEIGHT_Q6_K] = {"Q6_K", 256, 210},     [WEIGHT_IQ4_NL] = {"IQ4_NL", 32, 18},
-    [WEIGHT_IQ4_XS] = {"IQ4_XS", 256, 136},
-};
-
 const char *weight_format_name(weight_format format)
 {
-    return formats[format].name;
+    static const char *const names[WEIGHT_FORMAT_COUNT] = {
+        [WEIGHT_F32] = "f32",   [WEIGHT_F16] = "f16",       [WEIGHT_BF16] = "bf16",
+        [WEIGHT_NF4] = "nf4",   [WEIGHT_BLOCKS] = "blocks", [WEIGHT_Q8_0] = "Q8_0",
+        [WEIGHT_Q4_0] = "Q4_0", [WEIGHT_Q4_1] = "Q4_1",     [WEIGHT_Q5_0] = "Q5_0",
+        [WEIGHT_Q5_1] = "Q5_1", [WEIGHT_Q4_K] = "Q4_K",     [WEIGHT_Q5_K] = "Q5_K",
+        [WEIGHT_Q6_K] = "Q6_K", [WEIGHT_IQ4_NL] = "IQ4_NL", [WEIGHT_IQ4_XS] = "IQ4_XS",
+    };
+    return names[format];
 }
 
 size_t weight_block_values(weight_format format)
 {
-    return formats[format].values;
+    return (size_t)weight_block_size(format).values;
 }
 
 size_t weight_values_bytes(weight_format format, size_t count)
 {
-    return DIVIDE_UP(count * formats[format].bytes, formats[format].values);
+    const block_size block = weight_block_size(format);
+    return DIVIDE_UP(count * block.bytes, (size_t)block.values);
 }
 
 size_t weight_data_bytes(weight_shape shape)
