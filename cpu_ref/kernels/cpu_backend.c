@@ -236,7 +236,8 @@ status cpu_backend_open(const cpu_options *options, backend **out, error *err)
         .tensor_bytes = SIZE_MAX,
         .logits_bytes = 64 * MIB,
         .pass_rows = 512,
-        .stashes = self->mode == CPU_TRAIN_MIXED,
+        /* A stash takes time by the width, and the products by its square. */
+        .stash_width = self->mode == CPU_TRAIN_MIXED ? 1024 : 0,
     };
     static const char *const precisions[] = {
         [CPU_TRAIN_MIXED] = "mixed precision", [CPU_TRAIN_F32] = "f32", [CPU_SERVE] = "8-bit"};

@@ -63,6 +63,21 @@ static void test_models_train_as_with_peft(void **state)
     }
 }
 
+static backend *open_stashing_cpu(const void *options)
+{
+    backend *opened = open_cpu(options);
+    opened->limits.stash_width = 1;
+    return opened;
+}
+
+static void test_models_train_with_stashes(void **state)
+{
+    const cpu_options options = options_for(state, CPU_TRAIN_MIXED);
+    const backend_under_test tested = {open_stashing_cpu, &options, BOUND_MIXED, false};
+    check_training_against_peft(&tested);
+    check_gradients_against_reference(&tested);
+}
+
 /* Rounding normal values to 8 bits errs by 0.6%, and a pass does so about twenty times. */
 static void test_models_serve_as_with_peft(void **state)
 {
@@ -256,6 +271,7 @@ int main(void)
         ON_EACH_SET(test_ops_match_the_reference),
         ON_EACH_SET(test_weights_are_served_as_stored),
         ON_EACH_SET(test_models_train_as_with_peft),
+        ON_EACH_SET(test_models_train_with_stashes),
         ON_EACH_SET(test_models_serve_as_with_peft),
         ON_EACH_SET(test_16_bit_products_do_not_overflow),
         ON_EACH_SET(test_8_bit_products_survive_outliers_and_do_not_overflow),

@@ -238,7 +238,7 @@ status graph_build(const model_spec *spec, const pass_plan *plan, const backend 
     g->code.policy = device->policy;
     g->shape = store_architecture(spec->weights);
     g->plan = *plan;
-    g->stashes = device->limits.stashes;
+    g->stashes = device->limits.stash_width > 0 && g->shape->hidden >= device->limits.stash_width;
     g->first_layer = plan->one_layer ? plan->layer : 0;
     g->end_layer = plan->one_layer ? plan->layer + 1 : g->shape->layer_count;
     const status st = build(g, spec, device, err);

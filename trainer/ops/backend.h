@@ -21,7 +21,8 @@ typedef struct {
     size_t logits_bytes; /* how many bytes of logits to make at once */
     int pass_rows;       /* larger passes gain no speed */
     bool can_offload;    /* whether TENSOR_OFFLOADED saves device memory */
-    bool stashes;        /* whether it wants what a backward pass needs kept by stash_op */
+    /* From this hidden size on, it wants what a backward pass needs kept by stash_op; 0: never. */
+    int stash_width;
 } backend_limits;
 
 constexpr int TOTALS_LIMIT = 4;
