@@ -141,6 +141,12 @@ status adapter_bind(const architecture *shape, const peft_adapter *adapter, adap
 
 status adapter_read(const char *path, const architecture *shape, peft_adapter *out, error *err)
 {
+    if (!path_is_folder(path) && (!path_is_file(path) || path_has_suffix(path, ".safetensors"))) {
+        *out = (peft_adapter){};
+        return error_set(
+            err, ERR_INPUT, "%s %s; name a folder that has " PEFT_CONFIG_FILE ", or a GGUF adapter",
+            path, path_is_file(path) ? "is only part of an adapter" : "does not exist");
+    }
     if (path_is_file(path))
         return gguf_adapter_read(path, shape, out, err);
     TRY(peft_read(path, out, err));

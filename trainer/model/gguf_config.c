@@ -60,8 +60,8 @@ static status find_family(reading *self, error *err)
     const char *name = text_at(metadata, "general.architecture");
     if (strcmp(text_at(metadata, "general.type"), "adapter") == 0)
         return error_set(err, ERR_INPUT,
-                         "this is an adapter; name its base as the model, and give this as "
-                         "--adapter or lora_model_dir");
+                         "this is an adapter; give it as --adapter or lora_model_dir beside its "
+                         "base, or export it with --model BASE");
     buffer known = {};
     for (size_t i = 0; i < family_count; i++) {
         if (strcmp(families[i].gguf.architecture, name) == 0)
