@@ -114,9 +114,9 @@ static status write_rows(const merging *self, int first, int count, float *scrat
 {
     const size_t cols = (size_t)self->base->shape.cols;
     const size_t bytes = weight_values_bytes(self->format, cols);
-    const int threads = cols > 1 ? self->owner->model->threads : 1;
     int worst = ROW_SOUND;
-#pragma omp parallel for num_threads(threads) schedule(dynamic) reduction(max : worst)
+#pragma omp parallel for num_threads(self->owner->model->threads) schedule(dynamic) \
+    reduction(max : worst) if (cols > 1)
     for (int i = 0; i < count; i += TASK_ROWS) {
         float *own = scratch + (size_t)omp_get_thread_num() * TASK_ROWS * cols;
         const int fault =
