@@ -68,20 +68,36 @@ INLINE vint look_up_codes(weight_format format, vint codes)
     return look_up_bytes(table, codes);
 }
 
-INLINE vuint load_line(code_tile from, size_t line, int row)
+/* Where a row's word of a line of codes lies in its tile. Of the low bits, the lines of 32 columns,
+ * or of a smaller group, are dealt out a vector at a time, so that a lone row reads them in order.
+ */
+INLINE size_t word_offset(code_layout layout, unsigned line, unsigned row)
 {
-    return (vuint)load_words(from.tile + line * LINE_BYTES + (size_t)row * 4);
+    const bool is_high = layout.bits < 8 && line >= STEPS / 2;
+    const unsigned together = is_high ? 1 : MIN(layout.group, 32) / (layout.bits == 8 ? 4 : 8);
+    return (size_t)(line / together * TILE + row / LANES * LANES) * 4 * together +
+           (size_t)(line % together * LANES + row % LANES) * 4;
+}
+
+/* `row` is a multiple of LANES. */
+INLINE vuint load_line(code_layout layout, code_tile from, unsigned line, unsigned row)
+{
+    if (row % LANES != 0)
+        unreachable();
+    return (vuint)load_words(from.tile + word_offset(layout, line, row));
 }
 
 INLINE vint load_codes(weight_format format, code_tile from, unsigned step, int row)
 {
     const code_layout layout = code_layout_of(format);
+    if (step >= STEPS)
+        unreachable();
     if (layout.bits == 8)
-        return (vint)(load_line(from, step, row) ^ (unsigned)code_bias(format) * EACH_BYTE);
-    vuint codes = load_line(from, step / 2, row) >> step % 2 * 4 & 15 * EACH_BYTE;
+        return (vint)(load_line(layout, from, step, row) ^ (unsigned)code_bias(format) * EACH_BYTE);
+    vuint codes = load_line(layout, from, step / 2, row) >> step % 2 * 4 & 15 * EACH_BYTE;
     if (layout.bits > 4) {
         const unsigned extra = layout.bits - 4, bit = step * extra % 8;
-        const vuint high = load_line(from, STEPS / 2 + step * extra / 8, row);
+        const vuint high = load_line(layout, from, STEPS / 2 + step * extra / 8, row);
         const vuint moved = !__builtin_constant_p(bit) ? high >> bit << 4
                             : bit > 4                  ? high >> (bit - 4)
                                                        : high << (4 - bit);

@@ -17,14 +17,18 @@ INLINE void decode_nf4_columns(const tiled_run *weight, const uint8_t *tile, int
     float scales[TILE];
     for (int row = 0; row < TILE; row += LANES)
         store(scales + row, scales_of(weight, tile, row));
-    const uint32_t *words = (const uint32_t *)tile + col / 8 * TILE;
+    const code_layout layout = code_layout_of(WEIGHT_NF4);
+    const unsigned line = (unsigned)col % TILE / 8;
     const vuint shifts = (vuint)load_words(code_shifts + col % 8);
-    _Pragma("GCC unroll 8") for (int row = 0; row < TILE; row++)
-    {
-        vfloat codes = (vfloat)splat_word(words + row);
-        if (LANES > 8)
-            codes = choose(counting_from(0) < 8, codes, (vfloat)splat_word(words + TILE + row));
-        store(out + row * stride, look_up_nf4((vuint)codes >> shifts) * scales[row]);
+    for (unsigned first = 0; first < TILE; first += LANES) {
+        const uint32_t *words = (const uint32_t *)(tile + word_offset(layout, line, first));
+        UNROLL
+        for (int i = 0; i < LANES; i++, out += stride) {
+            vfloat codes = (vfloat)splat_word(words + i);
+            if (LANES > 8) /* then the line is even, and the next one follows it */
+                codes = choose(counting_from(0) < 8, codes, (vfloat)splat_word(words + LANES + i));
+            store(out, look_up_nf4((vuint)codes >> shifts) * scales[first + i]);
+        }
     }
 }
 
@@ -34,7 +38,8 @@ INLINE void decode_nf4_rows(const tiled_run *weight, const uint8_t *tile, int ro
 {
     const vfloat scales = scales_of(weight, tile, row);
     for (int col = 0; col < TILE; col += 8) {
-        const vuint codes = (vuint)load_words((const uint32_t *)tile + col / 8 * TILE + row);
+        const vuint codes =
+            load_line(code_layout_of(WEIGHT_NF4), (code_tile){.tile = tile}, col / 8, row);
         UNROLL
         for (int i = 0; i < 8; i++)
             store(out + (col + i) * stride, look_up_nf4(codes >> code_shifts[i]) * scales);

@@ -6,8 +6,7 @@ constexpr int TASK_ROW_LIMIT = 780; /* whole register tiles, in every arithmetic
 /* Decoding a panel takes as long as multiplying this many rows by it. */
 constexpr int DECODE_COST_ROWS = 24;
 constexpr int FEW_ROWS = 8; /* then a task takes several panels, as one run of memory */
-
-constexpr int STREAMED_ROWS = 3; /* up to here, a panel of floats is not worth its making */
+constexpr int TASK_PANEL_LIMIT = 64;
 
 typedef struct {
     panel right;
@@ -41,7 +40,7 @@ static const arithmetic *arithmetic_for(cpu_mode mode, bool folded, const matmul
     const tiled_run *weight = term->right.weight;
     if (mode == CPU_SERVE && weight && !weight_is_float(weight->format))
         return byte_arithmetic(weight->format, term->left.rows == 1);
-    if (mode == CPU_SERVE && weight && term->left.rows <= STREAMED_ROWS)
+    if (mode == CPU_SERVE && weight && term->left.rows == 1)
         return &tile_arithmetic;
     return mode == CPU_TRAIN_MIXED && HAS_PAIR_PRODUCTS ? pair_arithmetic(folded)
                                                         : &float_arithmetic;
@@ -216,6 +215,17 @@ static void multiply_block(const matmul_job *job, const packed_term *self, int b
     }
 }
 
+/* The caller has set the panel's first column. */
+static void load_block(const packed_term *self, int block, panel *right)
+{
+    right->factor = &self->term->right;
+    right->cols = (span){MAX(self->cols.first - right->first_col, 0) / LANES * LANES,
+                         ROUND_UP(MIN(self->cols.end - right->first_col, TILE), LANES)};
+    right->first_depth = block * self->block_depth;
+    right->depth = depth_of_block(self, block);
+    self->kind->load_panel(right);
+}
+
 /* The result's columns [first_col, first_col + TILE), for `rows`. */
 static void multiply_panel(const matmul_job *job, int first_col, span rows)
 {
@@ -228,17 +238,44 @@ static void multiply_panel(const matmul_job *job, int first_col, span rows)
     for (const packed_term *term = job->terms; term <= last; term++) {
         if (!covers(term, first_col))
             continue;
-        right->factor = &term->term->right;
-        right->cols = (span){MAX(term->cols.first - first_col, 0) / LANES * LANES,
-                             ROUND_UP(MIN(term->cols.end - first_col, TILE), LANES)};
         for (int block = 0; block < term->blocks; block++) {
-            right->first_depth = block * term->block_depth;
-            right->depth = depth_of_block(term, block);
-            if (term->kind->load_panel)
-                term->kind->load_panel(right);
+            load_block(term, block, right);
             multiply_block(job, term, block, rows, term == last && block == term->blocks - 1);
         }
     }
+}
+
+/* Adds a term's share of some panels of a lone row, whose sums lie end to end. */
+static void add_to_lone_row(const matmul_job *job, const packed_term *self, span panels,
+                            float *sums)
+{
+    const int first = MAX(panels.first, self->cols.first / TILE);
+    const int end = MIN(panels.end, DIVIDE_UP(self->cols.end, TILE));
+    sums += (first - panels.first) * TILE;
+    if (self->kind->stream && first < end)
+        self->kind->stream(self->packed, self->term->right.weight, first - self->cols.first / TILE,
+                           end - first, sums);
+    panel *right = &job->scratch->right;
+    for (int i = first; !self->kind->stream && i < end; i++, sums += TILE) {
+        right->first_col = i * TILE;
+        for (int block = 0; block < self->blocks; block++) {
+            load_block(self, block, right);
+            self->kind->multiply(packed_row(self, block, 0), 1, right, sums);
+        }
+    }
+}
+
+/* For generating, so without dropout. */
+static void multiply_lone_row(const matmul_job *job, span panels)
+{
+    const matmul *product = job->product;
+    float *sums = job->scratch->sums;
+    memset(sums, 0, (size_t)(panels.end - panels.first) * TILE * sizeof *sums);
+    for (int i = 0; i < product->term_count; i++)
+        add_to_lone_row(job, &job->terms[i], panels, sums);
+    for (int col = panels.first * TILE; col < panels.end * TILE; col += TILE, sums += TILE)
+        product->finish(product->context, matrix_cols(dense(sums, 1, TILE), 0, product->cols - col),
+                        0, col);
 }
 
 /* The result is cut into pieces: bands of rows by groups of panels. Each is a task, but for the
@@ -265,8 +302,9 @@ static task_plan plan_tasks(const matmul *product, int threads)
 {
     const int panels = DIVIDE_UP(product->cols, TILE) / (product->pairs_halves ? 2 : 1);
     task_plan plan = {.panels = panels, .bands = DIVIDE_UP(product->rows, TASK_ROW_LIMIT)};
-    plan.groups =
-        product->rows > FEW_ROWS ? panels : MIN(panels, threads * DIVIDE_UP(panels, 32 * threads));
+    plan.groups = product->rows > FEW_ROWS
+                      ? panels
+                      : MIN(panels, threads * DIVIDE_UP(panels, TASK_PANEL_LIMIT * threads));
     const int pieces = plan.bands * plan.groups, left_over = pieces % threads;
     plan.whole_pieces = pieces - left_over;
     plan.slices = best_slices(left_over, product->rows / plan.bands, threads);
@@ -286,6 +324,12 @@ static void run_task(matmul_job *job, const task_plan *plan, int task, int threa
         rows = (span){rows.first + slice.first, rows.first + slice.end};
     }
     const span panels = piece_of(plan->panels, 1, plan->groups, piece % plan->groups);
+    if (job->terms[job->product->term_count - 1].kind->stream) {
+        multiply_lone_row(job, panels);
+        if (job->product->pairs_halves)
+            multiply_lone_row(job, (span){plan->panels + panels.first, plan->panels + panels.end});
+        return;
+    }
     for (int i = panels.first; i < panels.end; i++) {
         if (job->product->pairs_halves) {
             job->next_col = (plan->panels + i) * TILE;

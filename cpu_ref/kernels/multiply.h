@@ -6,11 +6,14 @@
 
 #include "kernels/matrix.h"
 
-/* The depth of a block, in whole tiles. A panel fits the first-level cache. A few rows need no
- * panel: they read the weights' tiles in order, and ask for them PREFETCH_BYTES ahead. */
+/* The depth of a block, in whole tiles. A panel fits the first-level cache. */
 constexpr int DEPTH_LIMIT = 256;
+/* A lone row needs no panel: it reads the tiles in order, and asks for them PREFETCH_BYTES ahead. A
+ * core's own prefetcher keeps a third more reads in flight over several runs of memory than over
+ * one, so STREAMS rows of tiles are read by turns. */
 constexpr int STREAM_DEPTH_LIMIT = 4096;
-constexpr int PREFETCH_BYTES = 4096;
+constexpr int STREAMS = 4;
+constexpr int PREFETCH_BYTES = 2048;
 constexpr int TILE_COLS = TILE_VECTORS * LANES;
 
 /* Calls `kernel`(rows, vectors, ...) with both sizes as constants. */
@@ -120,11 +123,37 @@ typedef struct {
     /* A row of the left factor, for one block, takes this many bytes. */
     size_t (*row_bytes)(int depth);
     void (*pack_row)(const float *values, int depth, void *out);
-    /* Fills the panel's arrays from its other fields; nullptr where the tiles are streamed. */
+    /* Fills the panel's arrays from its other fields. */
     void (*load_panel)(panel *self);
     /* sums [rows, TILE] += left right, for up to tile_rows packed rows. */
     void (*multiply)(const void *left, int rows, const panel *right, float *sums);
+    /* In place of those two, for a lone row and the transpose of a weight: sums [count, TILE] +=
+     * the row times `count` rows of tiles, from `first` on. */
+    void (*stream)(const void *left, const tiled_run *run, int first, int count, float *sums);
 } arithmetic;
+
+/* Those of `count` rows of tiles that are read together in one round, as steps from the first. */
+typedef struct {
+    int count, rows[STREAMS];
+} stream_round;
+
+INLINE int stream_rounds(int count)
+{
+    return DIVIDE_UP(count, STREAMS);
+}
+
+/* Each stream goes on where it was in the round before. */
+INLINE stream_round round_of(int count, int round)
+{
+    const int rounds = stream_rounds(count), streams = DIVIDE_UP(count, rounds);
+    stream_round own = {};
+    for (int i = 0; i < streams; i++) {
+        const span rows = piece_of(count, 1, streams, i);
+        if (rows.first + round < rows.end)
+            own.rows[own.count++] = rows.first + round;
+    }
+    return own;
+}
 
 #define float_arithmetic PER_SET(float_arithmetic)
 #define pair_arithmetic PER_SET(pair_arithmetic)
@@ -132,7 +161,7 @@ typedef struct {
 #define tile_arithmetic PER_SET(tile_arithmetic)
 extern const arithmetic float_arithmetic;
 const arithmetic *pair_arithmetic(bool folded);
-/* These two are for the transpose of a weight only: of codes, and of floats for a few rows. */
+/* These two are for the transpose of a weight only: of codes, and of floats for a lone row. */
 const arithmetic *byte_arithmetic(weight_format format, bool lone_row);
 extern const arithmetic tile_arithmetic;
 

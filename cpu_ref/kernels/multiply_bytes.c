@@ -153,22 +153,38 @@ INLINE void prefetch_codes(weight_format format, const tiled_run *run, code_tile
         __builtin_prefetch(from.block_scales + 4 * TILE + 2 * col, 0, 2);
 }
 
-INLINE void multiply_lone_row(weight_format format, const uint8_t *restrict left,
-                              const panel *right, float *restrict sums)
+INLINE void multiply_turn(weight_format format, const uint8_t *left, const tiled_run *run,
+                          code_tile tile, int step, span cols, float *sums)
 {
-    const tiled_run run = *right->factor->weight;
+    NO_UNROLL
+    for (int col = cols.first; col < cols.end; col += LANES) {
+        prefetch_codes(format, run, tile, step, col);
+        const code_scales scales = load_scales(format, tile, 4 * step, col);
+        const weight_group weights = {false, nullptr, format, tile, step, col};
+        multiply_group(1, 1, kind_of(format), left, 0, weights, &scales, sums + col);
+    }
+}
+
+INLINE void multiply_lone_row(weight_format format, const uint8_t *restrict left,
+                              const tiled_run *weight, int first, stream_round round,
+                              float *restrict sums)
+{
+    const tiled_run run = *weight;
     const input_kind kind = kind_of(format);
-    const int row = right->first_col - run.first_row, end = right->first_depth + right->depth;
-    for (int k = right->first_depth; k < end; k += TILE) {
-        const code_tile tile = code_tile_at(format, &run, row, k);
+    /* Short turns serve memory best, and long ones the arithmetic, of which Q8_0 has little. */
+    const int turn_cols = format == WEIGHT_Q8_0 ? LANES : TILE;
+    for (int k = 0; k < run.cols; k += TILE) {
+        code_tile tiles[STREAMS];
+        for (int i = 0; i < round.count; i++)
+            tiles[i] = code_tile_at(format, &run, (first + round.rows[i]) * TILE, k);
         UNROLL
         for (int step = 0; step < STEPS; step += group_steps(kind), left += group_bytes(kind)) {
-            _Pragma("GCC unroll 1") for (int col = 0; col < TILE; col += LANES)
-            {
-                prefetch_codes(format, &run, tile, step, col);
-                const code_scales scales = load_scales(format, tile, 4 * step, col);
-                const weight_group weights = {false, nullptr, format, tile, step, col};
-                multiply_group(1, 1, kind, left, 0, weights, &scales, sums + col);
+            NO_UNROLL
+            for (int turn = 0; turn < TILE; turn += turn_cols) {
+                NO_UNROLL
+                for (int i = 0; i < round.count; i++)
+                    multiply_turn(format, left, &run, tiles[i], step,
+                                  (span){turn, turn + turn_cols}, sums + round.rows[i] * TILE);
             }
         }
     }
@@ -187,8 +203,8 @@ INLINE void unpack_panel(weight_format format, panel *self)
         const code_tile tile =
             code_tile_at(format, &run, self->first_col - run.first_row, self->first_depth + k);
         uint8_t *lines = self->unpacked.codes + k * TILE;
-        _Pragma("GCC unroll 1") for (int col = 0; col < TILE; col += LANES)
-        {
+        NO_UNROLL
+        for (int col = 0; col < TILE; col += LANES) {
             UNROLL
             for (int step = 0; step < STEPS; step++) {
                 store_words(lines + step * LINE_BYTES + col * 4,
@@ -224,9 +240,8 @@ INLINE void multiply_unpacked(int rows, input_kind kind, const uint8_t *left, co
     const uint8_t *ahead = left + rows * stride;
     const size_t share = rows * group_bytes(kind) * vectors * LANES / TILE;
     for (int group = 0; group < groups; group++, left += group_bytes(kind)) {
-        _Pragma("GCC unroll 1") for (int col = 0; col < TILE;
-                                     col += vectors * LANES, ahead += share)
-        {
+        NO_UNROLL
+        for (int col = 0; col < TILE; col += vectors * LANES, ahead += share) {
             UNROLL
             for (size_t byte = 0; byte < share; byte += 64)
                 __builtin_prefetch(ahead + byte);
@@ -238,14 +253,15 @@ INLINE void multiply_unpacked(int rows, input_kind kind, const uint8_t *left, co
     }
 }
 
-static void multiply_lone(const void *left, [[maybe_unused]] int rows, const panel *right,
-                          float *sums)
+static void stream(const void *left, const tiled_run *run, int first, int count, float *sums)
 {
-    const weight_format format = right->factor->weight->format;
-    if (format == WEIGHT_NF4)
-        multiply_lone_row(WEIGHT_NF4, left, right, sums);
-    else
-        WITH_BLOCK_FORMAT(multiply_lone_row, format, left, right, sums)
+    for (int i = 0; i < stream_rounds(count); i++) {
+        const stream_round round = round_of(count, i);
+        if (run->format == WEIGHT_NF4)
+            multiply_lone_row(WEIGHT_NF4, left, run, first, round, sums);
+        else
+            WITH_BLOCK_FORMAT(multiply_lone_row, run->format, left, run, first, round, sums)
+    }
 }
 
 #define DEFINE_ARITHMETIC(kind)                                                              \
@@ -267,8 +283,8 @@ const arithmetic *byte_arithmetic(weight_format format, bool lone_row)
 {
 #define ARITHMETICS(kind)                                                                   \
     {{TILE, DEPTH_LIMIT, TILE_ROWS_OF(kind), row_bytes_##kind, pack_row_##kind, load_panel, \
-      multiply_##kind},                                                                     \
-     {TILE, STREAM_DEPTH_LIMIT, 1, row_bytes_##kind, pack_row_##kind, nullptr, multiply_lone}},
+      .multiply = multiply_##kind},                                                         \
+     {TILE, STREAM_DEPTH_LIMIT, 1, row_bytes_##kind, pack_row_##kind, .stream = stream}},
     static const arithmetic kinds[][2] = {EACH_INPUT_KIND(ARITHMETICS)};
     return &kinds[kind_of(format)][lone_row];
 }

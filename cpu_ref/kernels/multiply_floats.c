@@ -109,5 +109,6 @@ static void multiply(const void *left, int rows, const panel *right, float *sums
                     (matrix){sums + first, rows, cols, TILE}, true);
 }
 
-const arithmetic float_arithmetic = {LANES,          DEPTH_LIMIT, TILE_ROWS, float_row_bytes,
-                                     pack_float_row, load_panel,  multiply};
+const arithmetic float_arithmetic = {
+    LANES,          DEPTH_LIMIT, TILE_ROWS,           float_row_bytes,
+    pack_float_row, load_panel,  .multiply = multiply};

@@ -236,14 +236,14 @@ static void multiply_folded(const void *left, int rows, const panel *right, floa
 
 const arithmetic *pair_arithmetic(bool folded)
 {
-    static const arithmetic direct = {16,       DEPTH_LIMIT, TILE_ROWS, row_bytes,
-                                      pack_row, load_panel,  multiply};
+    static const arithmetic direct = {16,       DEPTH_LIMIT, TILE_ROWS,           row_bytes,
+                                      pack_row, load_panel,  .multiply = multiply};
     static const arithmetic winograd = {16,
                                         DEPTH_LIMIT,
                                         FOLDED_ROWS,
                                         row_bytes,
                                         pack_folded_row,
                                         load_folded_panel,
-                                        multiply_folded};
+                                        .multiply = multiply_folded};
     return CAN_FOLD && folded ? &winograd : &direct;
 }

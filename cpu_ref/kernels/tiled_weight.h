@@ -10,6 +10,9 @@
  *   scales        a line for each group of columns
  *   leasts        likewise, where the format has them
  *
+ * The lines of codes are interleaved by vectors, as word_offset in codes.h says, so their order is
+ * that of one instruction set.
+ *
  * In the formats with blocks of 256, scales and leasts are bytes, to be multiplied by their block's
  * own. Those follow all the tiles, as a line of f16 scales and maybe one of leasts for each block.
  */

@@ -15,8 +15,9 @@ static void place_nf4(const weight_matrix *source, int row, int col, const tiled
 {
     const size_t first = (size_t)row * out->cols + col;
     uint8_t *tile = weight_tile(out, row, col);
-    for (size_t i = 0; i < TILE / 8; i++)
-        ((uint32_t *)tile)[i * TILE + row % TILE] =
+    UNROLL
+    for (unsigned i = 0; i < TILE / 8; i++)
+        *(uint32_t *)(tile + word_offset(code_layout_of(WEIGHT_NF4), i, row % TILE)) =
             spread_codes((const uint8_t *)source->data + first / 2 + 4 * i);
     const size_t size = weight_block_size(out->scale_format).bytes;
     memcpy(tile + code_bytes(code_layout_of(WEIGHT_NF4)) + row % TILE * size,
@@ -80,8 +81,9 @@ INLINE vuint stored_codes(code_layout layout, vbytes values)
     return (vuint)index;
 }
 
-/* `words` is the strip's place in the tile's first line. */
-static void place_codes(code_layout layout, const block_strip *strip, int col, uint8_t *words)
+/* `row` is within the tile, and `col` within the strip. */
+static void place_codes(code_layout layout, const block_strip *strip, int row, int col,
+                        uint8_t *tile)
 {
     vuint steps[STEPS];
     for (int first = 0; first < STEPS; first += LANES) {
@@ -92,14 +94,15 @@ static void place_codes(code_layout layout, const block_strip *strip, int col, u
         for (int i = 0; i < LANES; i++)
             steps[first + i] = stored_codes(layout, (vbytes)square[i]);
     }
+    unsigned lines = 0;
     const int low_bits = layout.bits == 8 ? 8 : 4;
     for (int bit = 0, bits = low_bits; bit < layout.bits; bit += bits, bits = layout.bits - bit) {
         const uint32_t mask = ((1u << bits) - 1) * EACH_BYTE;
-        for (int step = 0; step < STEPS; words += LINE_BYTES) {
+        for (int step = 0; step < STEPS; lines++) {
             vuint line = {};
             for (int to = 0; to < 8; to += bits)
                 line |= (steps[step++] >> bit & mask) << to;
-            store_words(words, (vint)line);
+            store_words(tile + word_offset(layout, lines, row), (vint)line);
         }
     }
 }
@@ -133,7 +136,7 @@ static void place_blocks(const weight_matrix *source, int row, int first_col, co
     unpack_strip(source, out, row, first_col, &strip);
     for (int col = 0; col < MIN(LONG_BLOCK, out->cols - first_col); col += TILE) {
         uint8_t *tile = weight_tile(out, row, first_col + col);
-        place_codes(layout, &strip, col, tile + row % TILE * 4);
+        place_codes(layout, &strip, row % TILE, col, tile);
         place_scales(layout, &strip, row % TILE, col, tile + code_bytes(layout));
     }
     if (!layout.long_blocks)

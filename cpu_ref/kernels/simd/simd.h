@@ -19,6 +19,7 @@
 #define INLINE [[gnu::always_inline]] static inline
 #define UNROLL _Pragma("GCC unroll 32")
 #endif
+#define NO_UNROLL _Pragma("GCC unroll 1")
 
 /* Adding this rounds a float below 2^22 to a whole number, which is then in the sum's low bits. */
 constexpr float ROUNDER = 0x1.8p23f;
