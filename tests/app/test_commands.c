@@ -106,13 +106,15 @@ static void benchmarks_count_real_tokens_and_steps(void **)
 
 static void the_inference_benchmark_times_both_phases(void **)
 {
-    const json_t *result = parse_json(
-        assert_succeeds(vulkora("bench", "infer", TINY_MODEL "/config.json", "--prompt-tokens",
-                                "24", "--new-tokens", "5", "--threads", "1", "--json")));
+    const json_t *result = parse_json(assert_succeeds(
+        vulkora("bench", "infer", TINY_MODEL "/config.json", "--prompt-tokens", "24",
+                "--new-tokens", "5", "--threads", "1", "--bandwidth", "--json")));
     assert_near(number_at(result, "prompt_tokens"), 24, 0);
     assert_near(number_at(result, "new_tokens"), 5, 0);
     assert_true(number_at(result, "prefill_tokens_per_second") > 0);
-    assert_true(number_at(result, "decode_tokens_per_second") > 0);
+    const double decode = number_at(result, "decode_tokens_per_second");
+    assert_true(decode > 0 && number_at(result, "decode_bytes_per_second") > 1000 * decode);
+    assert_true(number_at(result, "memory_bytes_per_second") > 1e8);
 }
 
 /* The widths of Llama-3.1-8B. */

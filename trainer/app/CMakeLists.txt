@@ -1,5 +1,6 @@
 vulkora_library(app
-    SOURCES answers.c arguments.c assistant.c device.c job.c op_profile.c sample_models.c scoring.c
+    SOURCES answers.c arguments.c assistant.c bandwidth.c
+            device.c job.c op_profile.c sample_models.c scoring.c
             speeds.c starting_adapter.c step_counts.c terminal_text.c training_run.c
             tuned_model.c vulkora.c
             command_bench_infer.c

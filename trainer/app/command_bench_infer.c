@@ -1,20 +1,24 @@
 /* `bench infer`: a prompt and an answer of random tokens, through the code that `generate` uses. */
+#include "app/bandwidth.h"
 #include "app/commands.h"
 #include "app/job.h"
+#include "base/json.h"
 #include "base/log.h"
 #include "base/numbers.h"
 #include "base/system.h"
+#include "formats/weights.h"
 #include "infer/generator.h"
 #include "kernels/cpu_backend.h"
 #include "train/gradcheck.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 constexpr int TOKEN_LIMIT = 1 << 24;
 
 typedef struct {
     int prompt_tokens, new_tokens, threads, repeats;
-    bool with_adapter, keep_weights, as_json;
+    bool with_adapter, keep_weights, with_bandwidth, as_json;
     job *task;
     const backend *device; /* the generator's */
     generator *speaker;
@@ -87,22 +91,46 @@ static status time_rounds(infer_bench *self, error *err)
     return OK;
 }
 
+/* What decoding one token reads, apart from the cache. */
+static double weight_bytes(const job *task)
+{
+    double bytes = 0;
+    for (int index = -1; index < task->shape.layer_count * MATMUL_COUNT; index++) {
+        const weight_shape shape =
+            index < 0
+                ? store_matmul_shape(task->weights, SERVING_HEAD_LAYER, 0)
+                : store_matmul_shape(task->weights, index / MATMUL_COUNT, index % MATMUL_COUNT);
+        bytes += (double)(weight_data_bytes(shape) + weight_scale_bytes(shape));
+    }
+    return bytes;
+}
+
 static status report(const infer_bench *self, error *err)
 {
     const double prefill = (double)self->repeats * self->prompt_tokens / self->prefill_seconds;
     const double decode = (double)self->repeats * self->new_tokens / self->decode_seconds;
     const size_t peak = system_peak_resident_bytes();
+    const double reading = decode * weight_bytes(self->task);
+    double ceiling = NAN;
+    if (self->with_bandwidth)
+        TRY(bandwidth_measure(self->threads > 0 ? self->threads : system_default_threads(),
+                              &ceiling, err));
     if (self->as_json)
         return print_json_result(
-            json_pack("{sf sf si si ss sf sI}", "prefill_tokens_per_second", prefill,
+            json_pack("{sf sf si si ss sf sI sf so}", "prefill_tokens_per_second", prefill,
                       "decode_tokens_per_second", decode, "prompt_tokens", self->prompt_tokens,
                       "new_tokens", self->new_tokens, "device", self->device->description,
-                      "load_seconds", self->load_seconds, "peak_resident_bytes", (json_int_t)peak),
+                      "load_seconds", self->load_seconds, "peak_resident_bytes", (json_int_t)peak,
+                      "decode_bytes_per_second", reading, "memory_bytes_per_second",
+                      json_from_number(ceiling)),
             err);
     printf("Device:       %s\nLoading:      %.2f s\n", self->device->description,
            self->load_seconds);
     printf("Prefill:      %.1f tokens/s, for a prompt of %d\n", prefill, self->prompt_tokens);
     printf("Decode:       %.1f tokens/s, for %d more\n", decode, self->new_tokens);
+    if (self->with_bandwidth)
+        printf("Bandwidth:    %.1f GB/s of weights, %.0f%% of the %.1f that a plain read reaches\n",
+               reading / 1e9, 100 * reading / ceiling, ceiling / 1e9);
     printf("Host memory:  %s at most\n", format_bytes(peak).text);
     return OK;
 }
@@ -127,6 +155,7 @@ status command_bench_infer(int count, char **words, error *err)
         {"repeats", .integer = &self.repeats, .low = 1, .high = 1000},
         {"with-adapter", .flag = &self.with_adapter},
         {"no-quantize", .flag = &self.keep_weights},
+        {"bandwidth", .flag = &self.with_bandwidth},
         {"json", .flag = &self.as_json},
     };
     const command_syntax syntax = {"MODEL", false, false, options, COUNT_OF(options)};

@@ -82,6 +82,7 @@ static const command commands[] = {
      "  --new-tokens N      How many tokens to decode after it. [128]\n"
      "  --repeats N         Timed rounds, after one that warms up. [2]\n"
      "  --with-adapter      Add a random adapter of rank 16 on Q and V.\n"
+     "  --bandwidth         Also time a plain read of memory, the ceiling for decoding.\n"
      "  --no-quantize       Use the weights as stored, not as NF4.\n"
      "  --threads N         CPU threads. [one for each processor]\n" JSON_OPTION},
     {"bench ops", "[MODEL] [--json] [--KEY VALUE]...", "Time each kernel at real model shapes.",
