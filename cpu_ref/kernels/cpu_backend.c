@@ -105,6 +105,15 @@ static status measure(backend *base, const program *code, memory_use *out, error
     return OK;
 }
 
+/* The system zeroes a huge page when it is first touched. Threads that tile neighbouring rows would
+ * meet at each one, and so all wait for it. */
+static void claim_pages(uint8_t *memory, size_t bytes, int threads)
+{
+#pragma omp parallel for num_threads(threads) schedule(static)
+    for (size_t offset = 0; offset < bytes; offset += 2 * MIB)
+        memory[offset] = 0;
+}
+
 static status prepare(backend *base, const program *code, error *err)
 {
     cpu_backend *self = (cpu_backend *)base;
@@ -125,6 +134,7 @@ static status prepare(backend *base, const program *code, error *err)
         self->weights[i] = tiled_weight_layout(code->weights[i], self->shared);
         self->shared += self->weights[i].bytes;
     }
+    claim_pages(self->memory, (size_t)(self->shared - self->memory), self->threads);
     self->locals = self->memory + self->memory_bytes - (size_t)self->threads * LOCAL_BYTES;
     return OK;
 }
