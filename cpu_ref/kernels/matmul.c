@@ -302,9 +302,9 @@ static task_plan plan_tasks(const matmul *product, int threads)
 {
     const int panels = DIVIDE_UP(product->cols, TILE) / (product->pairs_halves ? 2 : 1);
     task_plan plan = {.panels = panels, .bands = DIVIDE_UP(product->rows, TASK_ROW_LIMIT)};
-    plan.groups = product->rows > FEW_ROWS
-                      ? panels
-                      : MIN(panels, threads * DIVIDE_UP(panels, TASK_PANEL_LIMIT * threads));
+    /* Two for each thread at least, so that one that is held up can be made up for. */
+    const int runs = threads * MAX(2, DIVIDE_UP(panels, TASK_PANEL_LIMIT * threads));
+    plan.groups = product->rows > FEW_ROWS ? panels : MIN(panels, runs);
     const int pieces = plan.bands * plan.groups, left_over = pieces % threads;
     plan.whole_pieces = pieces - left_over;
     plan.slices = best_slices(left_over, product->rows / plan.bands, threads);

@@ -8,12 +8,12 @@
 
 /* The depth of a block, in whole tiles. A panel fits the first-level cache. */
 constexpr int DEPTH_LIMIT = 256;
-/* A lone row needs no panel: it reads the tiles in order, and asks for them PREFETCH_BYTES ahead. A
- * core's own prefetcher keeps a third more reads in flight over several runs of memory than over
- * one, so STREAMS rows of tiles are read by turns. */
+/* A lone row needs no panel: it reads STREAMS rows of tiles by turns, and asks for each
+ * PREFETCH_BYTES ahead. Zen 3 keeps more reads in flight over two runs of memory than over one. Zen
+ * 5 does not, and needs them asked for earlier. */
 constexpr int STREAM_DEPTH_LIMIT = 4096;
-constexpr int STREAMS = 4;
-constexpr int PREFETCH_BYTES = 2048;
+constexpr int STREAMS = LANES < 16 ? 2 : 1;
+constexpr int PREFETCH_BYTES = 8192 / STREAMS;
 constexpr int TILE_COLS = TILE_VECTORS * LANES;
 
 /* Calls `kernel`(rows, vectors, ...) with both sizes as constants. */

@@ -154,10 +154,10 @@ INLINE void prefetch_codes(weight_format format, const tiled_run *run, code_tile
 }
 
 INLINE void multiply_turn(weight_format format, const uint8_t *left, const tiled_run *run,
-                          code_tile tile, int step, span cols, float *sums)
+                          code_tile tile, int step, float *sums)
 {
     NO_UNROLL
-    for (int col = cols.first; col < cols.end; col += LANES) {
+    for (int col = 0; col < TILE; col += LANES) {
         prefetch_codes(format, run, tile, step, col);
         const code_scales scales = load_scales(format, tile, 4 * step, col);
         const weight_group weights = {false, nullptr, format, tile, step, col};
@@ -171,8 +171,6 @@ INLINE void multiply_lone_row(weight_format format, const uint8_t *restrict left
 {
     const tiled_run run = *weight;
     const input_kind kind = kind_of(format);
-    /* Short turns serve memory best, and long ones the arithmetic, of which Q8_0 has little. */
-    const int turn_cols = format == WEIGHT_Q8_0 ? LANES : TILE;
     for (int k = 0; k < run.cols; k += TILE) {
         code_tile tiles[STREAMS];
         for (int i = 0; i < round.count; i++)
@@ -180,12 +178,8 @@ INLINE void multiply_lone_row(weight_format format, const uint8_t *restrict left
         UNROLL
         for (int step = 0; step < STEPS; step += group_steps(kind), left += group_bytes(kind)) {
             NO_UNROLL
-            for (int turn = 0; turn < TILE; turn += turn_cols) {
-                NO_UNROLL
-                for (int i = 0; i < round.count; i++)
-                    multiply_turn(format, left, &run, tiles[i], step,
-                                  (span){turn, turn + turn_cols}, sums + round.rows[i] * TILE);
-            }
+            for (int i = 0; i < round.count; i++)
+                multiply_turn(format, left, &run, tiles[i], step, sums + round.rows[i] * TILE);
         }
     }
 }
