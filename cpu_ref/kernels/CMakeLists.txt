@@ -11,7 +11,8 @@ function(vulkora_kernel_set name)
                 tiling.c
         LINKS vulkora_kernels)
     # Copying small structs as vectors stalls on the scalar stores that have just filled them.
-    target_compile_options(vulkora_kernels_${name} PRIVATE -fno-math-errno -fno-tree-slp-vectorize ${ARGN})
+    target_compile_options(vulkora_kernels_${name} PRIVATE -fno-math-errno -fno-tree-slp-vectorize
+                           -fopenmp-simd ${ARGN})
     if(VULKORA_SANITIZE)
         target_compile_options(vulkora_kernels_${name} PRIVATE -O1 -DKERNELS_SANITIZED)
     endif()

@@ -1,4 +1,5 @@
 /* Puts a frozen matrix into tiles, once; tiled_weight.h has the layouts. */
+#include "formats/block_layouts.h"
 #include "kernels/codes.h"
 #include "kernels/ops.h"
 
@@ -40,19 +41,20 @@ typedef struct {
 } block_strip;
 
 /* From `row` and `col` of the tiles. Rows and columns outside the run become zeros. */
-static void unpack_strip(const weight_matrix *source, const tiled_run *run, int row, int col,
-                         block_strip *out)
+INLINE void unpack_strip(weight_format format, const weight_matrix *source, const tiled_run *run,
+                         int row, int col, block_strip *out)
 {
-    const block_size size = weight_block_size(run->format);
+    const block_size size = weight_block_size(format);
     const int row_blocks = run->cols / size.values, first = col / size.values;
+    NO_UNROLL
     for (int lane = 0; lane < LANES; lane++, row++) {
         unpacked_block *block = &out->blocks[lane];
         const bool present = row >= run->blank_rows && row < run->rows;
+        NO_UNROLL
         for (int i = 0; i < LONG_BLOCK / size.values; i++) {
             const size_t index = (size_t)(row - run->blank_rows) * row_blocks + first + i;
             if (present && first + i < row_blocks)
-                block_unpack(run->format, (const uint8_t *)source->data + index * size.bytes,
-                             block);
+                block_unpack(format, (const uint8_t *)source->data + index * size.bytes, block);
             else
                 *block = (unpacked_block){};
             if (size.values == LONG_BLOCK)
@@ -81,35 +83,46 @@ INLINE vuint stored_codes(code_layout layout, vbytes values)
     return (vuint)index;
 }
 
+/* The lines that hold `bits` bits of each code, from `first_bit` on. */
+INLINE void place_plane(code_layout layout, const vuint steps[STEPS], int first_bit, int bits,
+                        int row, uint8_t *tile)
+{
+    const uint32_t mask = ((1u << bits) - 1) * EACH_BYTE;
+    UNROLL
+    for (int line = 0; line < STEPS * bits / 8; line++) {
+        vuint words = {};
+        UNROLL
+        for (int i = 0; i < 8 / bits; i++)
+            words |= (steps[line * (8 / bits) + i] >> first_bit & mask) << i * bits;
+        store_words(tile + word_offset(layout, STEPS * first_bit / 8 + line, row), (vint)words);
+    }
+}
+
 /* `row` is within the tile, and `col` within the strip. */
-static void place_codes(code_layout layout, const block_strip *strip, int row, int col,
+INLINE void place_codes(code_layout layout, const block_strip *strip, int row, int col,
                         uint8_t *tile)
 {
     vuint steps[STEPS];
+    UNROLL
     for (int first = 0; first < STEPS; first += LANES) {
         vfloat square[LANES];
+        UNROLL
         for (int i = 0; i < LANES; i++)
             square[i] = (vfloat)load_words(strip->codes[i] + col + 4 * first);
         transpose(square);
+        UNROLL
         for (int i = 0; i < LANES; i++)
             steps[first + i] = stored_codes(layout, (vbytes)square[i]);
     }
-    unsigned lines = 0;
     const int low_bits = layout.bits == 8 ? 8 : 4;
-    for (int bit = 0, bits = low_bits; bit < layout.bits; bit += bits, bits = layout.bits - bit) {
-        const uint32_t mask = ((1u << bits) - 1) * EACH_BYTE;
-        for (int step = 0; step < STEPS; lines++) {
-            vuint line = {};
-            for (int to = 0; to < 8; to += bits)
-                line |= (steps[step++] >> bit & mask) << to;
-            store_words(tile + word_offset(layout, lines, row), (vint)line);
-        }
-    }
+    place_plane(layout, steps, 0, low_bits, row, tile);
+    if (layout.bits > low_bits)
+        place_plane(layout, steps, low_bits, layout.bits - low_bits, row, tile);
 }
 
 /* `lines` is where the tile's scales start; `row` is within the tile, and `col` within the strip.
  */
-static void place_scales(code_layout layout, const block_strip *strip, int row, int col,
+INLINE void place_scales(code_layout layout, const block_strip *strip, int row, int col,
                          uint8_t *lines)
 {
     const int groups = groups_in_tile(layout);
@@ -129,11 +142,28 @@ static void place_scales(code_layout layout, const block_strip *strip, int row, 
     }
 }
 
-static void place_blocks(const weight_matrix *source, int row, int first_col, const tiled_run *out)
+/* A strip reads a little of many rows, which no processor foresees. So the strips across a band of
+ * rows each ask for their share of the next band. */
+INLINE void prefetch_next_strip(weight_format format, const weight_matrix *source, int row, int col,
+                                const tiled_run *run)
 {
-    const code_layout layout = code_layout_of(out->format);
+    const block_size size = weight_block_size(format);
+    const int next = row + LANES - run->blank_rows;
+    if (next < 0 || next + LANES > source->shape.rows)
+        return;
+    const size_t first =
+        ((size_t)next * run->cols + (size_t)col * LANES) / size.values * size.bytes;
+    for (int byte = 0; byte < LANES * LONG_BLOCK / size.values * size.bytes; byte += 64)
+        __builtin_prefetch((const char *)source->data + first + byte, 0, 2);
+}
+
+INLINE void place_blocks(weight_format format, const weight_matrix *source, int row, int first_col,
+                         const tiled_run *out)
+{
+    const code_layout layout = code_layout_of(format);
     block_strip strip;
-    unpack_strip(source, out, row, first_col, &strip);
+    prefetch_next_strip(format, source, row, first_col, out);
+    unpack_strip(format, source, out, row, first_col, &strip);
     for (int col = 0; col < MIN(LONG_BLOCK, out->cols - first_col); col += TILE) {
         uint8_t *tile = weight_tile(out, row, first_col + col);
         place_codes(layout, &strip, row % TILE, col, tile);
@@ -154,7 +184,7 @@ void tile_weight(const weight_matrix *source, int tile_row, const tiled_run *out
     for (int row = tile_row * TILE; row < end; row += blocks ? LANES : 1) {
         for (int col = 0; col < out->cols; col += blocks ? LONG_BLOCK : TILE) {
             if (blocks)
-                place_blocks(source, row, col, out);
+                WITH_BLOCK_FORMAT(place_blocks, out->format, source, row, col, out)
             else if (out->format == WEIGHT_NF4)
                 place_nf4(source, row, col, out);
             else

@@ -60,7 +60,7 @@ def time_peer(args: argparse.Namespace, peer: str, case: Case) -> float:
     work = f"-p {case.prompt} -n {case.new}"
     if case.prompt and case.new:  # the two programs spell this differently
         usage = subprocess.run([command[0], "--help"], capture_output=True, text=True, check=False)
-        is_ik = "-gp" in usage.stdout
+        is_ik = "-gp <" in usage.stdout
         work = "-p 0 " + (f"-n 0 -gp {case.prompt}," if is_ik else f"-d {case.prompt} -n ")
         work += str(case.new)
     command += f"{work} -r 1 -o json".split()

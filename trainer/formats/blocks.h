@@ -20,9 +20,6 @@ typedef struct {
     int8_t codes[BLOCK_VALUES_LIMIT];
 } unpacked_block;
 
-/* Fills as much of `out` as one block of the format has values for. */
-void block_unpack(weight_format format, const uint8_t *block, unpacked_block *out);
-
 /* `count` is a whole number of blocks. */
 void blocks_decode(weight_format format, const uint8_t *blocks, size_t count, float *out);
 

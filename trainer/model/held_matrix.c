@@ -121,12 +121,14 @@ weight_shape held_joined_shape(const weight_shape *parts, int count)
 }
 
 /* Puts `part` into `joined`, which starts as zeros, from `first_row` on. */
-static void place_part(const weight_matrix *part, const weight_matrix *joined, int first_row)
+static void place_part(const weight_matrix *part, const weight_matrix *joined, int first_row,
+                       int threads)
 {
     const weight_matrix run = weight_run_at(joined, &first_row);
     const weight_shape from = part->shape, to = run.shape;
     const size_t from_bytes = weight_values_bytes(from.format, (size_t)from.cols);
     const size_t to_bytes = weight_values_bytes(to.format, (size_t)to.cols);
+#pragma omp parallel for num_threads(threads) schedule(static)
     for (int row = 0; row < from.rows; row++) {
         void *place = (char *)run.data + (size_t)(first_row + row) * to_bytes;
         if (from.format == to.format)
@@ -144,7 +146,7 @@ static void place_part(const weight_matrix *part, const weight_matrix *joined, i
         floats_decode(from.scale_format, part->scales, from.rows * per_row, scales);
 }
 
-status held_join(held_matrix *parts, int count, held_matrix *out, error *err)
+status held_join(held_matrix *parts, int count, int threads, held_matrix *out, error *err)
 {
     weight_shape shapes[WEIGHT_RUN_LIMIT] = {};
     for (int n = 0; n < count; n++)
@@ -158,7 +160,7 @@ status held_join(held_matrix *parts, int count, held_matrix *out, error *err)
     }
     TRY(held_create(shape, out, err));
     for (int n = 0, row = 0; n < count; n++) {
-        place_part(&parts[n].matrix, &out->matrix, row);
+        place_part(&parts[n].matrix, &out->matrix, row, threads);
         row += ROUND_UP(shapes[n].rows, WIDTH_UNIT);
         held_release(&parts[n]);
     }

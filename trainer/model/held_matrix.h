@@ -28,6 +28,6 @@ status held_quantize(held_matrix *self, weight_format format, int threads, error
 /* One matmul's matrix, as back ends take it: the parts' rows end to end, each padded to
  * WIDTH_UNIT. Parts whose formats cannot share a matrix are decoded to f32, without loss. */
 weight_shape held_joined_shape(const weight_shape *parts, int count);
-status held_join(held_matrix *parts, int count, held_matrix *out, error *err);
+status held_join(held_matrix *parts, int count, int threads, held_matrix *out, error *err);
 
 #endif

@@ -183,7 +183,7 @@ status store_load_matmul(const weight_store *self, int layer, matmul_kind kind, 
     for (int n = 0; st == OK && n < count; n++)
         st = read_rounded(self, ids[n], layer == SERVING_HEAD_LAYER, &parts[n], err);
     if (st == OK)
-        st = held_join(parts, count, &joined, err);
+        st = held_join(parts, count, self->options.threads, &joined, err);
     if (st == OK)
         st = device->calls->load_weight(device, weight, &joined.matrix, err);
     for (int n = 0; n < count; n++)

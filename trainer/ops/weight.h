@@ -13,8 +13,8 @@ typedef enum {
      * GGUF often has V in another format than Q and K, with which it shares a matmul. */
     WEIGHT_BLOCKS,
 
-    /* GGUF's block formats, byte for byte; see formats/blocks.c. A row is whole blocks. Back ends
-     * meet these only as the runs of WEIGHT_BLOCKS. */
+    /* GGUF's block formats, byte for byte; see formats/block_layouts.h. A row is whole blocks. Back
+     * ends meet these only as the runs of WEIGHT_BLOCKS. */
     WEIGHT_Q8_0,
     WEIGHT_Q4_0,
     WEIGHT_Q4_1,
