@@ -74,7 +74,7 @@ INLINE vint look_up_codes(weight_format format, vint codes)
 INLINE size_t word_offset(code_layout layout, unsigned line, unsigned row)
 {
     const bool is_high = layout.bits < 8 && line >= STEPS / 2;
-    const unsigned together = is_high ? 1 : MIN(layout.group, 32) / (layout.bits == 8 ? 4 : 8);
+    const unsigned together = is_high ? 1 : layout.bits == 8 ? 8 : layout.group == 16 ? 2 : 4;
     return (size_t)(line / together * TILE + row / LANES * LANES) * 4 * together +
            (size_t)(line % together * LANES + row % LANES) * 4;
 }
