@@ -32,6 +32,7 @@ typedef struct {
     packed_term terms[TERM_LIMIT];
     matmul_scratch *scratch;
     int row_unit; /* the register tile of the last term */
+    bool streams; /* whether that term does, as for a lone row */
     int next_col; /* of the panel that this thread will probably take next */
 } matmul_job;
 
@@ -324,7 +325,7 @@ static void run_task(matmul_job *job, const task_plan *plan, int task, int threa
         rows = (span){rows.first + slice.first, rows.first + slice.end};
     }
     const span panels = piece_of(plan->panels, 1, plan->groups, piece % plan->groups);
-    if (job->terms[job->product->term_count - 1].kind->stream) {
+    if (job->streams) {
         multiply_lone_row(job, panels);
         if (job->product->pairs_halves)
             multiply_lone_row(job, (span){plan->panels + panels.first, plan->panels + panels.end});
@@ -348,6 +349,7 @@ void matmul_run(worker *self, const matmul *product)
     for (int i = 0; i < product->term_count; i++) {
         job.terms[i] = plan_term(&job, i, self, &unused);
         job.row_unit = job.terms[i].kind->tile_rows;
+        job.streams = job.terms[i].kind->stream != nullptr;
         depth += product->terms[i].left.cols;
     }
     for (span rows; next_rows(self, product->rows, depth, &rows);) {
