@@ -252,12 +252,16 @@ static void add_to_lone_row(const matmul_job *job, const packed_term *self, span
 {
     const int first = MAX(panels.first, self->cols.first / TILE);
     const int end = MIN(panels.end, DIVIDE_UP(self->cols.end, TILE));
+    if (first >= end)
+        return;
     sums += (first - panels.first) * TILE;
-    if (self->kind->stream && first < end)
+    if (self->kind->stream) {
         self->kind->stream(self->packed, self->term->right.weight, first - self->cols.first / TILE,
                            end - first, sums);
+        return;
+    }
     panel *right = &job->scratch->right;
-    for (int i = first; !self->kind->stream && i < end; i++, sums += TILE) {
+    for (int i = first; i < end; i++, sums += TILE) {
         right->first_col = i * TILE;
         for (int block = 0; block < self->blocks; block++) {
             load_block(self, block, right);

@@ -91,18 +91,20 @@ static status time_rounds(infer_bench *self, error *err)
     return OK;
 }
 
+static size_t matmul_bytes(const weight_store *weights, int layer, matmul_kind kind)
+{
+    const weight_shape shape = store_matmul_shape(weights, layer, kind);
+    return weight_data_bytes(shape) + weight_scale_bytes(shape);
+}
+
 /* What decoding one token reads, apart from the cache. */
 static double weight_bytes(const job *task)
 {
-    double bytes = 0;
-    for (int index = -1; index < task->shape.layer_count * MATMUL_COUNT; index++) {
-        const weight_shape shape =
-            index < 0
-                ? store_matmul_shape(task->weights, SERVING_HEAD_LAYER, 0)
-                : store_matmul_shape(task->weights, index / MATMUL_COUNT, index % MATMUL_COUNT);
-        bytes += (double)(weight_data_bytes(shape) + weight_scale_bytes(shape));
-    }
-    return bytes;
+    size_t bytes = matmul_bytes(task->weights, SERVING_HEAD_LAYER, 0);
+    for (int layer = 0; layer < task->shape.layer_count; layer++)
+        for (matmul_kind kind = 0; kind < MATMUL_COUNT; kind++)
+            bytes += matmul_bytes(task->weights, layer, kind);
+    return (double)bytes;
 }
 
 static status report(const infer_bench *self, error *err)
